@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/semel/semel/internal/opsfile"
-	"github.com/semel/semel/internal/testing/opstest"
 	"github.com/semel/semel/worker"
 )
 
@@ -17,12 +16,7 @@ func echo(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }
 
 func TestValuesSentAsTextHaveTheEffectsOfTheCleanMessage(t *testing.T) {
 	t.Parallel()
-	s := opstest.Start(t, `
-results: results
-default_operation: op
-targets: {t: {url: "${URL}"}}
-operations:
-  op:
+	s := startOpCalling(t, echo, `
     schema: {properties: {data: {type: object, required: [lines]}}}
     steps:
       - name: order
@@ -35,7 +29,7 @@ operations:
         sql: INSERT INTO lines VALUES (@cents)
         args: {cents: item.price * 100}
       - {name: forward, http: {target: t, method: POST, body: body.data}, output: "[type(response) == map, response.note]"}
-`, `CREATE TABLE orders (id text, note text, doc jsonb); CREATE TABLE lines (cents int)`, "URL", opstest.Serve(t, echo))
+`, `CREATE TABLE orders (id text, note text, doc jsonb); CREATE TABLE lines (cents int)`)
 
 	const clean = `{"approved": true, "note": "fragile", "lines": [{"price": 19.90}]}`
 	texts := `{"approved": "True", "note": "fragile", "lines": ` + strconv.Quote(`[{"price": "19.90"}]`) + `}`
@@ -53,12 +47,7 @@ operations:
 
 func TestAnotherSystemsNamesAreReadInEitherSpellingAndForwardedAsSent(t *testing.T) {
 	t.Parallel()
-	s := opstest.Start(t, `
-results: results
-default_operation: op
-targets: {t: {url: "${URL}"}}
-operations:
-  op:
+	s := startOpCalling(t, echo, `
     key: [body.EventId]
     schema: {required: [EventId], additionalProperties: false, properties: {EventId: {type: string}, Correlation: {required: [Workflow]}}}
     steps: [{name: forward, http: {target: t, method: POST, body: body}}]
@@ -68,7 +57,7 @@ operations:
       - body.correlation
       - "[body.eventId, body.?EventId, body['EVENTID'], has(body.EventId), 'EventId' in body, body.Correlation.?workflow]"
       - body.map(name, name)
-`, "", "URL", opstest.Serve(t, echo))
+`, "")
 	const event = `{"Correlation":{"Workflow":"w"},"EventId":"A1"}`
 	s.Do(event).Completed(`[` + event + `,` + event + `,{"Workflow":"w"},["A1","A1","A1",true,true,"w"],["Correlation","EventId"]]`)
 }

@@ -12,7 +12,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/semel/semel/internal/opsfile/dbstep"
-	"github.com/semel/semel/internal/opsfile/expr"
 	"github.com/semel/semel/internal/opsfile/httpstep"
 	"github.com/semel/semel/internal/sqlrun"
 )
@@ -31,9 +30,8 @@ var (
 )
 
 func (l *loader) readDatabases(n *yaml.Node) {
-	l.databases = map[string]*Database{}
 	for _, e := range l.entries(n, "databases") {
-		if l.targets[e.name] != nil {
+		if l.file.targets[e.name] != nil {
 			l.fail(e.key, "a target is named "+e.name+" too", "limits and breakers go by name; rename one")
 		}
 		t := &targetReader{loader: l, what: "database " + e.name}
@@ -95,15 +93,7 @@ func (t *targetReader) databaseToken(n *yaml.Node, dialect sqlrun.Dialect) func(
 
 // databaseAt returns the database that n names, or nil for the ledger's.
 func (l *loader) databaseAt(n *yaml.Node) *Database {
-	name, named := l.scalar(n)
-	if named && l.databases[name] == nil {
-		hint := "add it under databases, or leave database out to use the ledger's own"
-		if len(l.databases) > 0 {
-			hint = expr.Suggest(name, slices.Sorted(maps.Keys(l.databases)))
-		}
-		l.fail(n, "there is no database named "+name, hint)
-	}
-	return l.databases[name]
+	return declared(l, n, l.databases, "database", "add it under databases, or leave database out to use the ledger's own")
 }
 
 // Close closes the connections to the file's databases.

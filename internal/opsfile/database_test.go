@@ -1,7 +1,6 @@
 package opsfile
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -45,10 +44,7 @@ func TestMistakesAboutADatabaseNameTheirCauseAndNoSecret(t *testing.T) {
 		withDatabase(sqlServer, sql+"'EXEC p @id OUTPUT', args: {id: 1}"):                                  "DECLARE a variable",
 		withDatabase(sqlServer, sql+"'EXEC p @number = @no'"):                                              "@no has no value",
 	} {
-		_, err := Parse("ops.yaml", []byte(file), erp)
-		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "s3cret") {
-			t.Errorf("%s: got %v, want %q and no secret", file, err, want)
-		}
+		mustFail(t, file, want)
 	}
 }
 

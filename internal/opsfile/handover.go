@@ -23,7 +23,8 @@ import (
 // Lists have no part in it, since a path matches in each item.
 type namePath []string
 
-// An operation that starts itself could nest a value without end. Past these, a wider path stands in.
+// An operation that starts itself could nest a value without end. Past these limits, a path is cut
+// short, which hides more.
 const (
 	maxPathNames = 10
 	maxPaths     = 200

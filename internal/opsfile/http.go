@@ -9,6 +9,7 @@ import (
 	"github.com/semel/semel/internal/httpsend"
 	"github.com/semel/semel/internal/opsfile/expr"
 	"github.com/semel/semel/internal/opsfile/httpstep"
+	"github.com/semel/semel/internal/verdict"
 	"github.com/semel/semel/worker"
 )
 
@@ -32,7 +33,7 @@ func (l *loader) call(f fields, scope expr.Scope) (call worker.Call, readOnly bo
 	case mode == "natural", mode == "" && s.Request.Method != http.MethodPost && s.Request.Method != http.MethodPatch:
 		s.Idempotency = worker.Natural
 	}
-	if s.Verify == nil && slices.ContainsFunc(s.Rules, func(r expr.Rule) bool { return r.Then == expr.Verify }) {
+	if s.Verify == nil && slices.ContainsFunc(s.Rules, func(r expr.Rule) bool { return r.Then == verdict.Verify }) {
 		l.fail(f.get("outcomes"), "a rule says verify, but the step has no verify", "add verify: with http, found and absent")
 	}
 	if s.Request.AsBytes && s.Pages != nil {
@@ -44,8 +45,8 @@ func (l *loader) call(f fields, scope expr.Scope) (call worker.Call, readOnly bo
 	return s.Call(), s.Request.OnlyReads()
 }
 
-// outputIsRead is for the step that is being read. What follows that step is known only once
-// the file has loaded. The default result relies on a read, but only reports on a write.
+// outputIsRead returns a test of whether anything depends on this step's output, to be called once
+// the later steps have loaded. The default result depends on a last step that only reads.
 func (l *loader) outputIsRead(f fields, scope expr.Scope, onlyReads bool) func() bool {
 	if f.what == "undo" {
 		return nil
@@ -54,17 +55,9 @@ func (l *loader) outputIsRead(f fields, scope expr.Scope, onlyReads bool) func()
 	return func() bool {
 		op := &l.file.Operations[operation]
 		reads := func(v *expr.Value) bool { return v.MayRead(op.Steps[step].Name) }
-		isResult := step == len(op.Steps)-1 && !slices.Contains(l.withResult, operation)
+		isResult := step == len(op.Steps)-1 && l.sources[operation].result == nil
 		return onlyReads && isResult || slices.ContainsFunc(l.expressions[operation], reads)
 	}
-}
-
-func (l *loader) noteExpression(v *expr.Value) {
-	if l.expressions == nil {
-		l.expressions = map[int][]*expr.Value{}
-	}
-	operation := len(l.file.Operations)
-	l.expressions[operation] = append(l.expressions[operation], v)
 }
 
 func (l *loader) verify(n *yaml.Node, scope expr.Scope) *httpstep.Verify {
@@ -77,7 +70,7 @@ func (l *loader) verify(n *yaml.Node, scope expr.Scope) *httpstep.Verify {
 		Found:   l.condition(f.need("found", "say which answer proves that the call took effect, such as found: status == 200"), answered),
 		Absent:  l.condition(f.get("absent"), answered),
 		Output:  l.value(f.value("output"), answered),
-		Settle:  l.wait(f.get("settle")),
+		Settle:  l.durationOrZero(f.get("settle")),
 		Pages:   l.pages(f.get("pages"), answered),
 	}
 }
@@ -111,12 +104,8 @@ func (l *loader) pollPage(f fields, target *httpsend.Target, answered expr.Scope
 		l.fail(at, err.Error(), hint)
 		return nil
 	}
-	used := map[string]*yaml.Node{}
-	for _, name := range path.Args() {
-		used[name] = at
-	}
 	args := l.mapValue(f.get("args"), answered)
-	l.matchArgs(f.get("args"), args, used, "{%s}", "")
+	l.matchPathArgs(f, path, args)
 	return &httpstep.Template{Target: target, Method: http.MethodGet, Path: path, Args: args}
 }
 

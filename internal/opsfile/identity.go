@@ -24,7 +24,7 @@ func (l *loader) checkIdentity(f fields) {
 			l.fail(n, rule.key+" needs "+rule.needs, rule.hint)
 		}
 	}
-	// An expression would pass for a name, and so make one type of all that it meant to keep apart.
+	// An expression here would be read as a plain name, giving every message the same type.
 	n := f.get("entity_type")
 	if name, ok := l.scalar(n); ok && (!operationName.MatchString(name) || strings.HasPrefix(name, "body.") || strings.HasPrefix(name, "properties.")) {
 		l.fail(n, "this cannot be an entity type", "write a plain name such as customer; if the type comes with the message, make it part of entity")
@@ -109,7 +109,7 @@ func withSomePart(fingerprint []*expr.Value, validate func(*worker.Request) erro
 		}
 		var missing []string
 		for _, v := range fingerprint {
-			if !leadsNowhere(v, &expr.Vars{Request: r}) {
+			if !isMissingPath(v, &expr.Vars{Request: r}) {
 				return nil
 			}
 			missing = append(missing, v.String())
@@ -119,8 +119,8 @@ func withSomePart(fingerprint []*expr.Value, validate func(*worker.Request) erro
 	}
 }
 
-// leadsNowhere reports whether v is a plain path that is missing.
-func leadsNowhere(v *expr.Value, vars *expr.Vars) bool {
+// isMissingPath reports whether v is a plain path that is missing.
+func isMissingPath(v *expr.Value, vars *expr.Vars) bool {
 	if value, err := v.EvalOrNull(vars); value != nil || err != nil {
 		return false
 	}

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/semel/semel/internal/opsfile"
-	"github.com/semel/semel/internal/testing/opstest"
 	"github.com/semel/semel/worker"
 )
 
@@ -110,11 +109,7 @@ operations:
 
 func TestWhatAnOperationReadsOutsideDataIsCompared(t *testing.T) {
 	t.Parallel()
-	s := opstest.Start(t, `
-results: results
-default_operation: op
-operations:
-  op:
+	s := startOp(t, `
     key: [body.id]
     entity: body.subject
     fingerprint_ignore: [sentAt, properties.hop]

@@ -37,6 +37,15 @@ func parsed(t *testing.T, text string) *File {
 	return file
 }
 
+// mustFail checks that a file is refused with want in the error, and with no secret there.
+func mustFail(t *testing.T, text, want string) {
+	t.Helper()
+	_, err := Parse("ops.yaml", []byte(text), erp)
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
+		t.Errorf("%s\n got %v\nwant %q and no secret", text, err, want)
+	}
+}
+
 // withStep is a file whose one step, on line 6, has the given keys beside its name.
 func withStep(keys string) string {
 	return "results: r\ntargets: {t: {url: 'http://127.0.0.1:1'}}\noperations:\n  op:\n    steps:\n      - {name: s, " + keys + "}\n"

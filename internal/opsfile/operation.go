@@ -81,24 +81,12 @@ func (l *loader) operation(e entry) worker.Operation {
 	}
 	f.forbid("an operation with steps", "add external: true if the workflow does the work itself", "claim_timeout", "repeats_safe")
 
-	scope := expr.Scope{Names: intentNames}
 	steps := f.need("steps", "add steps: with a list, each item with a name and what it does, such as sql or http")
 	if steps != nil && (steps.Kind != yaml.SequenceNode || len(steps.Content) == 0) {
 		l.fail(steps, "steps must be a list of one step or more", "start each step with a dash: - name: record")
 		return op
 	}
-	var sources []stepSource
-	for _, n := range oneOrMany(steps) {
-		before := len(l.compiled())
-		step, source := l.step(n, e.name, scope)
-		addNeeds(op.Steps, l.compiled()[before:])
-		op.Steps, sources = append(op.Steps, step), append(sources, source)
-		scope.Steps = append(slices.Clip(scope.Steps), step.Name)
-	}
-	l.sources[len(l.file.Operations)] = operationSource{sources, f.value("result")}
-	before := len(l.compiled())
-	op.Result = l.result(f.value("result"), scope, sources)
-	addNeeds(op.Steps, l.compiled()[before:])
+	sources := l.stepsAndResult(&op, steps, f.value("result"))
 	op.FingerprintAlso = outsideData(op, l.compiled()[afterKey:])
 	for i, previous := range op.PreviousKeys {
 		was := op
@@ -107,6 +95,23 @@ func (l *loader) operation(e entry) worker.Operation {
 	}
 	l.checkRedact(f, op, sources)
 	return op
+}
+
+// stepsAndResult sets op's Steps and Result, and returns the steps as they are written.
+func (l *loader) stepsAndResult(op *worker.Operation, steps, result *yaml.Node) (sources []stepSource) {
+	scope := expr.Scope{Names: intentNames}
+	for _, n := range oneOrMany(steps) {
+		before := len(l.compiled())
+		step, source := l.step(n, op.Name, scope)
+		addNeeds(op.Steps, l.compiled()[before:])
+		op.Steps, sources = append(op.Steps, step), append(sources, source)
+		scope.Steps = append(slices.Clip(scope.Steps), step.Name)
+	}
+	l.sources[len(l.file.Operations)] = operationSource{sources, result}
+	before := len(l.compiled())
+	op.Result = l.result(result, scope, sources)
+	addNeeds(op.Steps, l.compiled()[before:])
+	return sources
 }
 
 // compiled lists the expressions of the operation being read, so far.
@@ -137,5 +142,5 @@ func (l *loader) paths(n *yaml.Node) (paths []string) {
 
 func (l *loader) retry(n *yaml.Node) worker.Retry {
 	f := l.fields(n, "retry", "attempts", "first", "max")
-	return worker.Retry{Attempts: l.count(f.get("attempts")), First: l.wait(f.get("first")), Max: l.wait(f.get("max"))}
+	return worker.Retry{Attempts: l.count(f.get("attempts")), First: l.durationOrZero(f.get("first")), Max: l.durationOrZero(f.get("max"))}
 }

@@ -167,7 +167,11 @@ func Parse(name string, data []byte, opts Options) (*File, error) {
 	if opts.LookupEnv == nil {
 		opts.LookupEnv = os.LookupEnv
 	}
-	l := &loader{name: name, source: data, opts: opts, file: &File{Policies: map[string]diagnose.Policy{}}}
+	l := &loader{
+		name: name, source: data, opts: opts,
+		file:      &File{Policies: map[string]diagnose.Policy{}, targets: map[string]*httpsend.Target{}, starting: map[int][]string{}},
+		databases: map[string]*Database{}, expressions: map[int][]*expr.Value{}, sources: map[int]operationSource{},
+	}
 	if root := l.document(data, "add operations: with a name, and steps under it"); root != nil {
 		l.top(l.withoutVariables(root, inFile))
 	}
@@ -187,12 +191,9 @@ type loader struct {
 	opts      Options
 	file      *File
 	problems  Problems
-	targets   map[string]*httpsend.Target
 	databases map[string]*Database
 	// expressions holds those of each operation, by its position.
 	expressions map[int][]*expr.Value
-	// withResult has the positions of the operations that write their result.
-	withResult []int
 	// awaited and raised are the names of signals, and mentions those of operations.
 	awaited  []*yaml.Node
 	raised   []string
@@ -216,10 +217,8 @@ func (l *loader) top(root *yaml.Node) {
 	}
 	l.readTargets(f.get("targets"))
 	l.readDatabases(f.get("databases"))
-	l.file.targets = l.targets
 
 	operations := f.need("operations", "add operations: with a name, and steps under it")
-	l.sources, l.file.starting = map[int]operationSource{}, map[int][]string{}
 	var names []string
 	for _, e := range l.entries(operations, "operations") {
 		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, e.name) }) {

@@ -15,7 +15,7 @@ import (
 	"github.com/semel/semel/worker"
 )
 
-// A redactCheck finds the redact paths that would hide nothing, since the value would show without a word.
+// A redactCheck finds the redact paths that can never match. Such a path would let its value show, with no warning.
 type redactCheck struct {
 	*loader
 	steps []stepSource
@@ -99,7 +99,7 @@ func (c redactCheck) mistake(text string, path []string) (why, hint string) {
 		return "a step's output is under steps", "start it with steps; " + inBody
 	case c.readsUnder("data", path[0]) && !envelope.IsOwnName(path[0]):
 		return "the operation reads " + path[0] + " under data", "write data." + text + "; " + inBody
-	case len(path) > 1 && (slip(path[0], "body") || slip(path[0], "data") && c.readsUnder("data")):
+	case len(path) > 1 && (isTypo(path[0], "body") || isTypo(path[0], "data") && c.readsUnder("data")):
 		return "nothing is called " + path[0], expr.Suggest(path[0], []string{"body", "data"}) + " Or, " + inBody
 	}
 	if name, allowed := ruledOut(c.schema, path); name != "" && root == "" {
@@ -108,8 +108,8 @@ func (c redactCheck) mistake(text string, path []string) (why, hint string) {
 	return "", ""
 }
 
-// slip reports whether typed is name with one letter wrong, or with its letters in another order.
-func slip(typed, name string) bool {
+// isTypo reports whether typed is name with one letter wrong, or with its letters in another order.
+func isTypo(typed, name string) bool {
 	return levenshtein.ComputeDistance(typed, name) == 1 ||
 		typed != name && slices.Equal(slices.Sorted(slices.Values([]byte(typed))), slices.Sorted(slices.Values([]byte(name))))
 }

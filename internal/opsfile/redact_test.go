@@ -39,9 +39,7 @@ func TestARedactPathThatWouldHideNothingStopsTheLoad(t *testing.T) {
 		{"data.email", "key: ['body.data.email.lowerAscii()']", "hash_key"},
 		{"eventId", "", "hash_key"},
 	} {
-		if _, err := Parse("f", []byte(redacting(c.path, c.more)), Options{}); err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%s: got %v, want %q", c.path, err, c.want)
-		}
+		mustFail(t, redacting(c.path, c.more), c.want)
 	}
 }
 

@@ -3,9 +3,7 @@ package opsfile
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 
 	"go.yaml.in/yaml/v4"
 
@@ -16,8 +14,9 @@ import (
 
 func (l *loader) request(n *yaml.Node, scope expr.Scope) httpstep.Template {
 	f := l.fields(n, "http", "target", "method", "path", "args", "query", "headers", "body", "form", "xml", "read_as")
+	target := f.need("target", "name one of the file's targets; the host is never taken from a message")
 	t := httpstep.Template{
-		Target:  l.targetNamed(f.need("target", "name one of the file's targets; the host is never taken from a message")),
+		Target:  declared(l, target, l.file.targets, "target", "add it under targets, with its url"),
 		Method:  cmp.Or(l.choice(f.get("method"), "method", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"), http.MethodGet),
 		Args:    l.mapValue(f.get("args"), scope),
 		Query:   l.mapValue(f.get("query"), scope),
@@ -43,12 +42,17 @@ func (l *loader) request(n *yaml.Node, scope expr.Scope) httpstep.Template {
 		l.fail(f.get("path"), err.Error(), "write a path such as /orders/{order}, and give order under args")
 		return t
 	}
+	l.matchPathArgs(f, t.Path, t.Args)
+	return t
+}
+
+// matchPathArgs checks that the args in f give exactly the {names} in its path.
+func (l *loader) matchPathArgs(f fields, path httpsend.Path, args *expr.Value) {
 	used := map[string]*yaml.Node{}
-	for _, name := range t.Path.Args() {
+	for _, name := range path.Args() {
 		used[name] = f.get("path")
 	}
-	l.matchArgs(f.get("args"), t.Args, used, "{%s}", "")
-	return t
+	l.matchArgs(f.get("args"), args, used, "{%s}", "")
 }
 
 func (l *loader) body(n *yaml.Node, scope expr.Scope) *expr.Value {
@@ -76,18 +80,6 @@ func (l *loader) checkCharset(n *yaml.Node, t httpstep.Template) {
 	if err := t.CheckCharset(); err != nil {
 		l.fail(n, err.Error(), "without a charset, the body is sent as UTF-8")
 	}
-}
-
-func (l *loader) targetNamed(n *yaml.Node) *httpsend.Target {
-	name, ok := l.scalar(n)
-	if ok && l.targets[name] == nil {
-		hint := "add it under targets, with its url"
-		if len(l.targets) > 0 {
-			hint = expr.Suggest(name, slices.Sorted(maps.Keys(l.targets)))
-		}
-		l.fail(n, "there is no target named "+name, hint)
-	}
-	return l.targets[name]
 }
 
 func (l *loader) headers(n *yaml.Node, scope expr.Scope) *expr.Value {

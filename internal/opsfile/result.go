@@ -35,20 +35,9 @@ var (
 )
 
 func (l *loader) sourceOf(name string, f fields) stepSource {
-	s := stepSource{name: name, output: f.value("output"), loop: f.value("for_each")}
-	if wait := f.get("wait"); wait != nil && wait.Kind == yaml.MappingNode {
-		for _, e := range l.entries(wait, "wait") {
-			if e.name == "signal" {
-				s.awaits = e.value.Value
-			}
-		}
-	}
-	if verify := f.get("verify"); verify != nil && verify.Kind == yaml.MappingNode {
-		for _, e := range l.entries(verify, "verify") {
-			if e.name == "output" {
-				s.lookupOutput = e.value
-			}
-		}
+	s := stepSource{name: name, output: f.value("output"), loop: f.value("for_each"), lookupOutput: l.member(f, "verify", "output")}
+	if signal := l.member(f, "wait", "signal"); signal != nil {
+		s.awaits = signal.Value
 	}
 	mayReturn := func(n *yaml.Node) bool {
 		return !writesOnly.MatchString(n.Value) || strings.Contains(strings.ToLower(n.Value), "returning")
@@ -58,11 +47,22 @@ func (l *loader) sourceOf(name string, f fields) stepSource {
 	return s
 }
 
+// member returns the value of name in the map under f's key, or nil.
+func (l *loader) member(f fields, key, name string) *yaml.Node {
+	if n := f.get(key); n != nil && n.Kind == yaml.MappingNode {
+		for _, e := range l.entries(n, key) {
+			if e.name == name {
+				return e.value
+			}
+		}
+	}
+	return nil
+}
+
 // result makes what is published: the value at n, else the last step's output, with the
 // credentials masked that the file does not name. The outputs themselves keep them.
 func (l *loader) result(n *yaml.Node, scope expr.Scope, steps []stepSource) func(*worker.Intent) (any, error) {
 	if value := l.value(n, scope); value != nil {
-		l.withResult = append(l.withResult, len(l.file.Operations))
 		named := l.named(n, steps)
 		return func(in *worker.Intent) (any, error) {
 			result, err := value.Eval(expr.Of(in))
@@ -101,19 +101,16 @@ func (l *loader) named(n *yaml.Node, earlier []stepSource) redact.Named {
 		}
 		return redact.Named{Members: members}
 	}
-	words := wordsIn(n)
-	read := slices.Clone(earlier)
+	source := strings.TrimSpace(n.Value)
+	mentioned, words := wordsIn(n), wordsIn(n)
 	for i, step := range earlier {
-		if strings.TrimSpace(n.Value) == "steps."+step.name {
+		switch {
+		case source == "steps."+step.name:
 			return l.namedBy(step, earlier[:i])
+		case source == "steps", mentioned["steps"] && mentioned[strings.ToLower(step.name)]:
+			maps.Copy(words, wordsIn(step.output))
+			maps.Copy(words, wordsIn(step.lookupOutput))
 		}
-	}
-	if strings.TrimSpace(n.Value) != "steps" {
-		read = slices.DeleteFunc(read, func(s stepSource) bool { return !words["steps"] || !words[strings.ToLower(s.name)] })
-	}
-	for _, step := range read {
-		maps.Copy(words, wordsIn(step.output))
-		maps.Copy(words, wordsIn(step.lookupOutput))
 	}
 	return redact.Named{Itself: true, Words: words}
 }

@@ -14,6 +14,25 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
+// oneOperation begins a file whose messages all go to op. The keys that follow it start on line 6.
+const oneOperation = `
+results: results
+default_operation: op
+operations:
+  op:`
+
+// startOp runs an operation with these keys, after the SQL in setup.
+func startOp(t *testing.T, keys, setup string) *opstest.Stack {
+	t.Helper()
+	return opstest.Start(t, oneOperation+keys, setup)
+}
+
+// startOpCalling is startOp with a target t, which handler serves.
+func startOpCalling(t *testing.T, handler http.HandlerFunc, keys, setup string) *opstest.Stack {
+	t.Helper()
+	return startOp(t, keys+"targets: {t: {url: '"+opstest.Serve(t, handler)+"'}}", setup)
+}
+
 func TestNumbersKeepEveryDigitToSQLHTTPAndResult(t *testing.T) {
 	t.Parallel()
 	const id, long, amount = "9007199254740993", "123456789012345678901234567890", "0.12345678901234567890123456789"
@@ -76,11 +95,7 @@ operations:
 
 func TestRulesJudgeSQLErrorsAndRows(t *testing.T) {
 	t.Parallel()
-	s := opstest.Start(t, `
-results: results
-default_operation: op
-operations:
-  op:
+	s := startOp(t, `
     key: body.id
     retry: {attempts: 2, first: 1ms}
     steps:
@@ -107,11 +122,7 @@ operations:
 
 func TestLoopsConditionsAndUndo(t *testing.T) {
 	t.Parallel()
-	s := opstest.Start(t, `
-results: results
-default_operation: op
-operations:
-  op:
+	s := startOp(t, `
     key: body.id
     steps:
       - name: lines
@@ -135,17 +146,27 @@ operations:
 
 func TestAnExpressionMayChooseBetweenMaps(t *testing.T) {
 	t.Parallel()
-	s := opstest.Start(t, `
-results: results
-default_operation: op
-targets: {t: {url: "${URL}"}}
-operations:
-  op:
+	s := startOpCalling(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) }, `
     key: body.id
     steps:
       - name: call
         http: {target: t, path: /, query: "has(body.tag) ? {'tag': body.tag} : {}"}
-`, "", "URL", opstest.Serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) }))
+`, "")
 	s.Do(`{"id": 1, "tag": "a"}`).Completed(`"/?tag=a"`)
 	s.Do(`{"id": 2}`).Completed(`"/"`)
+}
+
+func TestRowsThatALoopStagesAreWrittenOnce(t *testing.T) {
+	t.Parallel()
+	s := startOp(t, `
+    steps:
+      - {name: post, for_each: body.data.lines, sql: SELECT post(@n) AS n, args: {n: item}, output: response.n}
+`, `CREATE TABLE lines (n int);
+		CREATE FUNCTION post(p int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+			CREATE TEMP TABLE IF NOT EXISTS staged (n int) ON COMMIT DELETE ROWS;
+			INSERT INTO staged VALUES (p); INSERT INTO lines TABLE staged; RETURN p; END $$`)
+	s.Do(`{"operation": "op", "eventId": "e1", "entityVersion": 1, "data": {"lines": [1, 2, 3]}}`).Completed(`[1,2,3]`)
+	if got := s.DB.Int(t, `SELECT count(*) FROM lines`); got != 3 {
+		t.Errorf("got %d rows, want 3", got)
+	}
 }

@@ -2,13 +2,9 @@ package opsfile
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/hex"
 	"net/http"
-	"strings"
 
 	"go.yaml.in/yaml/v4"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/semel/semel/internal/httpsend"
 	"github.com/semel/semel/internal/opsfile/expr"
@@ -31,7 +27,7 @@ func (t *targetReader) sessions(f fields) (s httpsend.Sessions) {
 			t.fail(f.get("cookies"), "there is no session to share", "add login or csrf, or write cookies: true")
 		}
 	default:
-		// A target may keep state in a login's session. OData keeps none in a token's.
+		// A login's session may hold state, so each intent gets its own. OData keeps none in a CSRF token's session.
 		s.PerIntent = s.Login != nil
 	}
 	return s
@@ -102,27 +98,4 @@ func (t *targetReader) fixedMap(n *yaml.Node, what string) *expr.Value {
 		members = append(members, expr.Constant("", value))
 	}
 	return expr.Map("", names, members)
-}
-
-func (t *targetReader) signature(n *yaml.Node) *httpsend.Signature {
-	if n == nil {
-		return nil
-	}
-	const hint = `write sign: {hmac_sha256: "${KEY}", header: X-Signature}`
-	f := t.fields(n, "sign", "hmac_sha256", "header", "prefix", "encoding")
-	s := &httpsend.Signature{Key: t.setting(f.need("hmac_sha256", hint)), Header: t.setting(f.need("header", hint)), Encode: hex.EncodeToString}
-	t.cfg.Secrets.Add("sign", s.Key)
-	if s.Header != "" {
-		t.checkHeader(f.get("header"), s.Header)
-	}
-	if prefix := t.expandText(f.get("prefix")); t.text(prefix) != "" {
-		s.Prefix = strings.TrimLeft(prefix.Value, " ") // A space at its end counts, as in "HMAC ".
-		if !httpguts.ValidHeaderFieldValue(s.Prefix) {
-			t.fail(prefix, "a header cannot hold a line break or another control character", "write a prefix such as sha256=")
-		}
-	}
-	if t.choice(f.get("encoding"), "encoding", "hex", "base64") == "base64" {
-		s.Encode = base64.StdEncoding.EncodeToString
-	}
-	return s
 }

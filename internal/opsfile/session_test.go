@@ -1,9 +1,6 @@
 package opsfile
 
-import (
-	"strings"
-	"testing"
-)
+import "testing"
 
 func TestMistakesInReachingATargetNameTheirCauseAndNoSecret(t *testing.T) {
 	const url, get = "url: 'https://127.0.0.1:1', ", "http: {target: t}, "
@@ -34,9 +31,6 @@ func TestMistakesInReachingATargetNameTheirCauseAndNoSecret(t *testing.T) {
 		withStep(get + "poll: {path: '/jobs/{id}', args: {job: response.id}}"): "{id} has no value in args",
 		withStep("sql: SELECT 1, pages: true"):                                 "pages does not go with sql",
 	} {
-		_, err := Parse("ops.yaml", []byte(file), erp)
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
-			t.Errorf("%s: got %v, want %q and no secret", file, err, want)
-		}
+		mustFail(t, file, want)
 	}
 }

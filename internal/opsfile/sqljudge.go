@@ -9,6 +9,7 @@ import (
 
 	"github.com/semel/semel/internal/opsfile/dbstep"
 	"github.com/semel/semel/internal/opsfile/expr"
+	"github.com/semel/semel/internal/verdict"
 	"github.com/semel/semel/worker"
 )
 
@@ -54,13 +55,13 @@ func (j sqlJudge) row(in *worker.Intent, row map[string]any) (any, error) {
 		vars.Response = row
 	}
 	rule, doubts := expr.Match(j.onRow, vars)
-	if doubt := doubts.Unless(cmp.Or(rule.Then, expr.Done)); doubt != nil {
+	if doubt := doubts.Unless(cmp.Or(rule.Then, verdict.Done)); doubt != nil {
 		return nil, worker.Undecided(fmt.Errorf("%w; the step was rolled back: correct the rule and retry", doubt))
 	}
 	switch rule.Then {
-	case expr.Fail:
+	case verdict.Fail:
 		return nil, worker.Final(rule.When.Errorf("the rule says fail"))
-	case expr.Retry:
+	case verdict.Retry:
 		return nil, worker.RetryAfter(rule.When.Errorf("the rule says retry"), 0)
 	}
 	return j.result(vars)
@@ -78,11 +79,11 @@ func (j sqlJudge) error(vars *expr.Vars, err error) (any, error) {
 		return nil, worker.Undecided(fmt.Errorf("%w; the step was rolled back: correct the rule and retry; the database said: %w", doubt, err))
 	}
 	switch rule.Then {
-	case expr.Done:
+	case verdict.Done:
 		return j.result(vars)
-	case expr.Fail:
+	case verdict.Fail:
 		return nil, worker.Final(err)
-	case expr.Retry:
+	case verdict.Retry:
 		return nil, worker.RetryAfter(err, 0)
 	}
 	return nil, err

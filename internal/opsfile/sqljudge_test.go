@@ -8,11 +8,7 @@ import (
 
 func TestSQLRuleThatCannotBeEvaluatedRollsBackAndUndoesNothing(t *testing.T) {
 	t.Parallel()
-	s := opstest.Start(t, `
-results: results
-default_operation: op
-operations:
-  op:
+	s := startOp(t, `
     key: body.id
     steps:
       - {name: note, sql: INSERT INTO notes VALUES (1), undo: {sql: DELETE FROM notes}}

@@ -30,15 +30,15 @@ type SQLCall struct {
 	Args                    map[string]any
 }
 
-// StandInToken is what oauth2 and entra get under [StandIns].
-const StandInToken = "test-token"
+// standInToken is what oauth2 and entra get under [StandIns].
+const standInToken = "test-token"
 
 func (t *targetReader) standIn() {
 	address := *t.cfg.URL
 	address.Scheme, address.Host = "http", t.opts.StandIns.Target(t.cfg.Name, address.EscapedPath(), t.cfg.IdempotencyHeader)
 	t.cfg.URL, t.cfg.Unusable = &address, nil
 	if t.cfg.Tokens != nil {
-		t.cfg.Tokens = func(context.Context) (string, time.Time, error) { return StandInToken, time.Now().Add(time.Hour), nil }
+		t.cfg.Tokens = func(context.Context) (string, time.Time, error) { return standInToken, time.Now().Add(time.Hour), nil }
 	}
 }
 

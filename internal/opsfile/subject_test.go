@@ -43,8 +43,6 @@ func TestMistakesInPeriodsAndSubjectsAreNamed(t *testing.T) {
 		"subject: 7":             "reads nothing from the message",
 		"subject: steps.s.id":    "steps",
 	} {
-		if _, err := Parse("ops.yaml", []byte(withOperation(keys)), erp); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q gives %v, want %q", keys, err, want)
-		}
+		mustFail(t, withOperation(keys), want)
 	}
 }

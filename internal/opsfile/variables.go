@@ -13,7 +13,7 @@ import (
 // Variables are expanded under targets and databases only. Anywhere else, ${NAME} would be
 // sent or stored as those very characters, so it is a mistake.
 
-// refused, as its comment, marks a node whose other mistakes would only follow from its variable.
+// refused is put in the FootComment of a node with such a variable, so that fail reports nothing more about it.
 const refused = "refused for a variable"
 
 var (
@@ -24,7 +24,7 @@ var (
 	sqlPiece = regexp.MustCompile(`(?s)'[^']*'|--[^\n]*|/\*.*?\*/|\$\w*\$`)
 )
 
-// A place is a part of the file, as far as variables care.
+// A place is a part of the file with its own rule for ${NAME}.
 type place int
 
 const (

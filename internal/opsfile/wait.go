@@ -46,7 +46,7 @@ func (l *loader) sleep(n *yaml.Node, scope expr.Scope, hold bool) worker.Sleep {
 		return worker.Sleep{}
 	}
 	if n.Kind != yaml.MappingNode {
-		return worker.Sleep{For: l.wait(n), HoldEntity: hold}
+		return worker.Sleep{For: l.durationOrZero(n), HoldEntity: hold}
 	}
 	f := l.fields(n, "sleep", "until", "hold_entity")
 	until := l.value(f.need("until", "write sleep: 2h, or sleep: {until: body.data.dueAt}"), scope)

@@ -37,9 +37,7 @@ func TestMistakesInWaitsAndStartsHaveTheirCause(t *testing.T) {
 		{"on_result: gone\n" + withOperation(""), "no operation named gone"},
 		{"on_result: a\noperations: {a: " + step + ", on_result: b}, b: " + step + "}}", "without end: a, b, a"},
 	} {
-		if _, err := Parse("f", []byte(c[0]), Options{}); err == nil || !strings.Contains(err.Error(), c[1]) {
-			t.Errorf("%s\ngot %v, want %q", c[0], err, c[1])
-		}
+		mustFail(t, c[0], c[1])
 	}
 }
 

@@ -48,7 +48,8 @@ func (l *loader) document(data []byte, emptyHint string) *yaml.Node {
 		return nil
 	}
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var doc yaml.Node
 		err := decoder.Decode(&doc)
 		switch {
@@ -56,7 +57,8 @@ func (l *loader) document(data []byte, emptyHint string) *yaml.Node {
 			l.fail(start, "the file is empty", emptyHint)
 			return nil
 		case errors.Is(err, io.EOF):
-			if size := (expansion{}); !size.resolve(root, 0) {
+			fits := new(expansion).resolve(root, 0)
+			if !fits {
 				l.fail(root, "the file is too large or too deeply nested once its aliases are written out",
 					fmt.Sprintf("the limits are %d values and %d levels, and an anchor cannot hold an alias of itself", maxNodes, maxNesting))
 				return nil

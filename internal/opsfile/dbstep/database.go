@@ -131,8 +131,8 @@ type transaction struct {
 	db     *Database
 	limits limits
 	open   bool
-	// spent says that the connection must serve nobody else.
-	spent bool
+	// discard has the connection closed at the end, and not returned to the pool.
+	discard bool
 }
 
 // begin starts a transaction. The caller must end it. Its errors wrap nothing, so that none passes for a refusal of SQL.
@@ -143,7 +143,7 @@ func (d *Database) begin(ctx context.Context, timeout time.Duration) (*transacti
 	}
 	tx := &transaction{Conn: conn, db: d, limits: limitsWithin(timeout), open: true}
 	if _, err := conn.ExecContext(ctx, d.server.begin(tx.limits)); err != nil {
-		tx.spent = true
+		tx.discard = true
 		tx.end(ctx)
 		return nil, fmt.Errorf("no transaction was begun: %s", err.Error())
 	}
@@ -152,7 +152,7 @@ func (d *Database) begin(ctx context.Context, timeout time.Duration) (*transacti
 
 func (tx *transaction) commit(ctx context.Context) error {
 	_, err := tx.ExecContext(ctx, "COMMIT")
-	tx.open, tx.spent = false, tx.spent || err != nil
+	tx.open, tx.discard = false, tx.discard || err != nil
 	return err
 }
 
@@ -160,9 +160,9 @@ func (tx *transaction) commit(ctx context.Context) error {
 func (tx *transaction) end(ctx context.Context) {
 	if tx.open {
 		_, err := tx.ExecContext(ctx, tx.db.sql.rollback)
-		tx.spent = tx.spent || err != nil
+		tx.discard = tx.discard || err != nil
 	}
-	if tx.spent {
+	if tx.discard {
 		_ = tx.Raw(func(any) error { return driver.ErrBadConn }) // This error has the pool close it.
 	}
 	_ = tx.Close() // It fails only if that has been done.

@@ -98,7 +98,7 @@ func (*mySQL) begin(l limits) string {
 
 func (m *mySQL) run(ctx context.Context, tx *transaction, statements []sqlrun.Text, args map[string]any) (map[string]any, error) {
 	// The driver cannot reset a session, so its variables and temporary tables go with the connection.
-	tx.spent = slices.ContainsFunc(statements, func(t sqlrun.Text) bool { return !t.KeepsSession() })
+	tx.discard = slices.ContainsFunc(statements, func(t sqlrun.Text) bool { return !t.KeepsSession() })
 	return m.plans.run(ctx, tx, m, statements, args)
 }
 

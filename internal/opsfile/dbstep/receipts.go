@@ -57,10 +57,15 @@ func (tx *transaction) updateReceipt(ctx context.Context, key string, r receipt)
 	return err
 }
 
+func (tx *transaction) selectReceipt(ctx context.Context, key string) (r receipt, err error) {
+	err = tx.QueryRowContext(ctx, tx.db.sql.read, key).Scan(&r.outcome, (*[]byte)(&r.answer))
+	return r, err
+}
+
 // readReceipt returns one with no outcome if there is none.
 func (d *Database) readReceipt(ctx context.Context, key string) (r receipt, err error) {
-	err = d.within(ctx, func(tx *transaction) error {
-		err := tx.QueryRowContext(ctx, d.sql.read, key).Scan(&r.outcome, (*[]byte)(&r.answer))
+	err = d.within(ctx, func(tx *transaction) (err error) {
+		r, err = tx.selectReceipt(ctx, key)
 		if errors.Is(err, sql.ErrNoRows) {
 			return nil
 		}
@@ -105,18 +110,17 @@ func (d *Database) CheckReceipts(ctx context.Context) error {
 	}
 	defer tx.end(ctx)
 	r := receipt{started, null}
-	for _, try := range []func() error{
-		func() error { return tx.insertReceipt(ctx, probeKey, r) },
-		func() error { return tx.updateReceipt(ctx, probeKey, receipt{done, null}) },
-		func() error {
-			return tx.QueryRowContext(ctx, d.sql.read, probeKey).Scan(&r.outcome, (*[]byte)(&r.answer))
-		},
-	} {
-		if err := try(); err != nil {
-			return d.noReceipts(err)
-		}
+	err = tx.insertReceipt(ctx, probeKey, r)
+	if err == nil {
+		err = tx.updateReceipt(ctx, probeKey, receipt{done, null})
 	}
-	// A table that was made by hand may lack the key on which all depends.
+	if err == nil {
+		r, err = tx.selectReceipt(ctx, probeKey)
+	}
+	if err != nil {
+		return d.noReceipts(err)
+	}
+	// A table that was made by hand may lack its primary key, without which no repeat is recognised.
 	if err := tx.insertReceipt(ctx, probeKey, r); !errors.Is(err, errHasReceipt) {
 		return fmt.Errorf("%s takes one call key twice, so steps could run twice: make call_key its primary key", d.Receipts)
 	}

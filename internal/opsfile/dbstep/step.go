@@ -49,7 +49,7 @@ func (s *Step) OnlyReads() bool {
 // Call returns the step as the worker runs it.
 func (s *Step) Call() worker.Call {
 	call := worker.Call{
-		// The receipt answers for every attempt, so nothing need be stored. This only fails early.
+		// No request is stored, since the receipt decides every repeat. Prepare only finds bad arguments early.
 		Prepare: func(in *worker.Intent) (any, error) {
 			_, err := s.Args(in)
 			return nil, err
@@ -123,7 +123,7 @@ func (a attempt) transact(ctx context.Context) (json.RawMessage, error) {
 	if err != nil {
 		// After a failover, only a new connection finds the new primary.
 		refusal := a.Database.classify(err)
-		tx.spent = tx.spent || refusal == nil || refusal.cause == unavailable || refusal.cause == escaped
+		tx.discard = tx.discard || refusal == nil || refusal.cause == unavailable || refusal.cause == escaped
 		return nil, err
 	}
 	output, err := encode(a.Output(a.in, row))
@@ -148,7 +148,7 @@ func (a attempt) takeKey(ctx context.Context, tx *transaction) error {
 	case refusal != nil && refusal.cause != unavailable:
 		err = a.Database.noReceipts(refusal)
 	}
-	tx.spent = true
+	tx.discard = true
 	return fmt.Errorf("%w: %w", errNotRun, err)
 }
 
@@ -234,7 +234,8 @@ func (a attempt) replay(r receipt, err error) (json.RawMessage, error) {
 			"if none does, delete the row of %s whose call_key is %s, and retry", a.Database.Receipts, a.key))
 	case r.outcome == rejected:
 		var text string
-		return nil, worker.Final(cmp.Or(json.Unmarshal(r.answer, &text), errors.New(text)))
+		unreadable := json.Unmarshal(r.answer, &text)
+		return nil, worker.Final(cmp.Or(unreadable, errors.New(text)))
 	case r.outcome == unchanged:
 		a.in.Unchanged()
 	}

@@ -77,7 +77,7 @@ func kindOf(d sqlrun.Dialect, typeName string) kind {
 type slot struct {
 	sqlrun.Use
 	kind kind
-	// length, if positive, is where the server would cut text without a word.
+	// length, if positive, is where the server would silently cut text.
 	length int
 	// narrow is the collation of a type of SQL Server that lacks some characters.
 	narrow string

@@ -100,7 +100,8 @@ func readLike(value, other ref.Val) ref.Val {
 // align reads each of two values like the other.
 func align(a, b ref.Val) (x, y, failure ref.Val) {
 	a, b = unwrapped(a), unwrapped(b)
-	switch x, y = readLike(a, b), readLike(b, a); {
+	x, y = readLike(a, b), readLike(b, a)
+	switch {
 	case types.IsError(x):
 		return nil, nil, x
 	case types.IsError(y):

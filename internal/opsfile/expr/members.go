@@ -23,7 +23,7 @@ var startsAsJSON = regexp.MustCompile(`^\s*(\{\s*"|\[\s*["{])`)
 func inside(text string) ref.Val {
 	held, err := envelope.Inside(text)
 	if err != nil {
-		return types.WrapErr(plainError(err.Error()))
+		return failure(err)
 	}
 	return adapter{}.NativeToValue(held)
 }
@@ -110,7 +110,7 @@ func (m lookup) Find(key ref.Val) (ref.Val, bool) {
 	switch k := key.(type) {
 	case types.String:
 		if err := envelope.DoubtAbsence(object, string(k), m.spellings); err != nil && (m.dotted || errors.Is(err, envelope.ErrWrapped)) {
-			return types.WrapErr(plainError(err.Error())), false
+			return failure(err), false
 		}
 	case types.Bool:
 		return m.Mapper.Find(types.String(strconv.FormatBool(bool(k))))

@@ -8,7 +8,7 @@ import (
 	"github.com/semel/semel/internal/opsfile/expr"
 )
 
-// How much of a list that comes in pages an expression needs.
+// This file finds how much of a paged list a step's expressions read, and so how many pages to fetch.
 
 // aboutEveryItem matches a condition that one more item can make false.
 var aboutEveryItem = regexp.MustCompile(`\.all\(|![^=]`)

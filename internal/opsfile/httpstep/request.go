@@ -58,7 +58,7 @@ func (t *Template) Bound() *httpsend.Template {
 // OnlyReads reports whether the request's method changes nothing.
 func (t *Template) OnlyReads() bool { return t.Bound().OnlyReads() }
 
-func (t Template) fill(r *httpsend.Request, vars *expr.Vars) (err error) {
+func (t Template) fill(r *httpsend.Request, vars *expr.Vars) error {
 	if err := t.addPath(r, vars); err != nil {
 		return err
 	}
@@ -73,13 +73,13 @@ func (t Template) fill(r *httpsend.Request, vars *expr.Vars) (err error) {
 	}
 	switch {
 	case t.XML != nil:
-		err = t.addXML(r, vars)
+		return t.addXML(r, vars)
 	case t.Form != nil:
-		err = t.addForm(r, vars)
+		return t.addForm(r, vars)
 	case t.Body != nil:
-		err = t.addBody(r, vars)
+		return t.addBody(r, vars)
 	}
-	return err
+	return nil
 }
 
 func (t Template) addPath(r *httpsend.Request, vars *expr.Vars) error {

@@ -1,6 +1,11 @@
 package expr
 
-import "cel.dev/cel-go/common/ast"
+import (
+	"regexp"
+	"slices"
+
+	"cel.dev/cel-go/common/ast"
+)
 
 // A Member is a top-level member of a message's body, or one of its properties.
 type Member struct {
@@ -33,4 +38,18 @@ func membersRead(e ast.Expr) (members []Member) {
 		members = append(members, membersRead(child)...)
 	}
 	return members
+}
+
+// These match an expression in its normal form.
+var (
+	memberOfResponse = regexp.MustCompile(`(^|[^\w.])response[.\[]`)
+	testOfResponse   = regexp.MustCompile(`\bresponse(\.\?|\[\?| [=!]= null)|null [=!]= response\b|has\(response\.`)
+)
+
+// NeedsResponse reports whether v reads a member of response, and does not allow for response being null.
+func (v *Value) NeedsResponse() bool {
+	if v.kind == listKind || v.kind == mapKind {
+		return slices.ContainsFunc(v.items, (*Value).NeedsResponse)
+	}
+	return v.Reads(Response) && memberOfResponse.MatchString(v.text) && !testOfResponse.MatchString(v.text)
 }
