@@ -90,7 +90,7 @@ func refusalStatus(reason worker.Reason) int {
 	return http.StatusBadRequest
 }
 
-// problemOf keeps the causes of semel's own trouble for its log.
+// problemOf turns an error into an answer. The cause of an internal one is logged, and not sent.
 func (s *server) problemOf(r *http.Request, err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p

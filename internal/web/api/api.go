@@ -1,4 +1,4 @@
-// Package api is the HTTP door for workflows: intents that a run waits for, and
+// Package api is the HTTP API for workflows: intents that a run waits for, and
 // claims on work that stays in the workflow.
 //
 // Logic Apps retries 408, 429 and 5xx, so those are kept for what a retry can cure.
@@ -28,7 +28,7 @@ type Config struct {
 	Ledger *ledger.Ledger
 	// PollLifetime is how long a Location can be polled with no token. The default is 7 days.
 	PollLifetime time.Duration
-	// PublicURL is where senders reach this server. Without it, each request says.
+	// PublicURL is where senders reach this server. Without it, each request's Host is used.
 	PublicURL *url.URL
 	// Wait is how long a POST waits for the work before it answers 202. The default is 5s.
 	Wait time.Duration
@@ -183,7 +183,7 @@ func (s *server) base(r *http.Request) *url.URL {
 		return s.PublicURL
 	}
 	u := &url.URL{Scheme: "http", Host: r.Host}
-	if proto, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ","); r.TLS != nil || strings.EqualFold(strings.TrimSpace(proto), "https") {
+	if auth.OverHTTPS(r) {
 		u.Scheme = "https"
 	}
 	return u

@@ -52,7 +52,7 @@ func (s *server) claim(w http.ResponseWriter, r *http.Request) error {
 }
 
 // complete takes any body but {"result": ...} as the result itself: the work is done, and to
-// refuse the news over its shape would leave the outcome unknown.
+// refuse the request over its shape would leave the outcome unknown.
 func (s *server) complete(w http.ResponseWriter, r *http.Request) error {
 	body, err := s.object(w, r, `{"result": ...}`)
 	if err != nil {
@@ -67,7 +67,7 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) error {
 	return s.withToken(w, r, func(ctx context.Context, token string) (worker.Claim, error) {
 		c, err := s.Worker.CompleteClaim(ctx, token, result)
 		if err == nil && c.Status != worker.Completed {
-			err = over(c, "the completion was not recorded, because this claim has failed for good or a person has cancelled the intent")
+			err = claimOver(c, "the completion was not recorded, because this claim has failed for good or a person has cancelled the intent")
 		}
 		return c, err
 	})
@@ -92,13 +92,13 @@ func (s *server) renew(w http.ResponseWriter, r *http.Request) error {
 	return s.withToken(w, r, func(ctx context.Context, token string) (worker.Claim, error) {
 		c, err := s.Worker.RenewClaim(ctx, token)
 		if err == nil && c.Token == "" {
-			err = over(c, "the claim has expired or been settled, so start no more work; if the work is done, complete it with the same token")
+			err = claimOver(c, "the claim has expired or been settled, so start no more work; if the work is done, complete it with the same token")
 		}
 		return c, err
 	})
 }
 
-func over(c worker.Claim, detail string) *problem {
+func claimOver(c worker.Claim, detail string) *problem {
 	p := refuse(http.StatusConflict, "claim_over", detail)
 	p.Decision = decision(c)
 	return p
@@ -111,7 +111,8 @@ func (s *server) withToken(w http.ResponseWriter, r *http.Request, act func(ctx 
 	c, err := act(ctx, r.PathValue("token"))
 	if errors.Is(err, worker.ErrNotFound) {
 		return refuse(http.StatusNotFound, "not_found", "there is no claim with that token; use the token of an answer whose decision was proceed")
-	} else if err == nil {
+	}
+	if err == nil {
 		writeClaim(w, c)
 	}
 	return err
@@ -133,7 +134,8 @@ func (s *server) object(w http.ResponseWriter, r *http.Request, shape string) (m
 			}
 		}
 		return nil, &worker.Refusal{Reason: worker.Reason(refusal.Reason), Description: fmt.Sprintf("this route takes %s or no body, and %s", shape, refusal.Description)}
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	// Body has a message's names respelt, which would alter a result.

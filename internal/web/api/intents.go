@@ -48,7 +48,8 @@ func (s *server) lookup(w http.ResponseWriter, r *http.Request) error {
 	another := err == nil && signature != "" && pathKey(result.Key) != asked.key
 	if errors.Is(err, worker.ErrNotFound) || another {
 		return refuse(http.StatusNotFound, "not_found", "there is no intent with that operation and key; it was never sent, or its retention has passed")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	receipt := worker.Receipt{Result: result}
@@ -95,7 +96,7 @@ func (s *server) reply(w http.ResponseWriter, r *http.Request, receipt worker.Re
 // location is where to poll. A duplicate's carries its own correlation, so that
 // any replica can give the answer that the POST would have had.
 func (s *server) location(r *http.Request, receipt worker.Receipt, signature string) (string, error) {
-	// Only a token earns a new signature. Otherwise polling would keep one from ever expiring.
+	// A request that came with a signature gets the same one back. A new one for each poll would never expire.
 	if signature != "" {
 		return s.address(r, pollOf(r), signature), nil
 	}

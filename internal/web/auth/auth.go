@@ -41,7 +41,7 @@ type Principal struct {
 var (
 	// ErrUnauthenticated calls for a 401.
 	ErrUnauthenticated = errors.New("the caller is not authenticated")
-	// ErrNoRole is for a true token with neither role. It calls for a 403.
+	// ErrNoRole is for a valid token with neither role. It calls for a 403.
 	ErrNoRole = errors.New("the token has no role in semel")
 	// ErrUnavailable says nothing of the token. It calls for a 503.
 	ErrUnavailable = errors.New("the token's issuer cannot be consulted")
@@ -135,4 +135,10 @@ func (a *Authenticator) Verify(ctx context.Context, token string) (Principal, er
 	}
 	p, _, err := a.entra.verify(ctx, token, a.entra.audience)
 	return p, err
+}
+
+// OverHTTPS reports whether the client used TLS, to this server or to a proxy in front of it.
+func OverHTTPS(r *http.Request) bool {
+	proto, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ",")
+	return r.TLS != nil || strings.EqualFold(strings.TrimSpace(proto), "https")
 }

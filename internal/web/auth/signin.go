@@ -98,7 +98,7 @@ func (s signIn) begin(w http.ResponseWriter, r *http.Request) {
 	}
 	// Entra sends tokens only to addresses that are registered, whatever Host says.
 	back := url.URL{Scheme: "http", Host: r.Host, Path: SignInPath}
-	if r.TLS != nil || strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https") {
+	if OverHTTPS(r) {
 		back.Scheme = "https"
 	}
 	// The page to return to stays in the browser: its address may hold a key, which is none of Entra's business.

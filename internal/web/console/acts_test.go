@@ -73,7 +73,7 @@ func TestAPreviewSaysWhichOfTheTickedItLeaves(t *testing.T) {
 	expired := s.preview("/decide?state=parked", "as=cancel&of=all")
 	s.DB.Exec(t, `UPDATE semel.acts SET at = at - interval '2 hours'`)
 	s.ask("POST "+expired, "why=late", asOperator).is(404, "has changed nothing")
-	if err := s.console.tidy(t.Context()); err != nil || s.DB.Int(t, `SELECT count(DISTINCT act_id) FROM semel.act_items`) != 1 {
+	if err := s.console.updateIndex(t.Context()); err != nil || s.DB.Int(t, `SELECT count(DISTINCT act_id) FROM semel.act_items`) != 1 {
 		t.Errorf("old previews were kept: %v", err)
 	}
 	s.get("/attention").lists(2)

@@ -153,13 +153,15 @@ func (v *visit) redirect(to string) error {
 	return nil
 }
 
+var unreadableForm = problem{http.StatusBadRequest, "The form could not be read, so nothing was done."}
+
 func (v *visit) readForm() error {
 	err := v.ParseForm()
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return problem{http.StatusRequestEntityTooLarge, "The form is larger than 1 MiB, so nothing was done."}
 	}
 	if err != nil {
-		return problem{http.StatusBadRequest, "The form could not be read, so nothing was done."}
+		return unreadableForm
 	}
 	return nil
 }

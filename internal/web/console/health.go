@@ -60,13 +60,13 @@ func (c *Console) health(ctx context.Context, a *diagnose.Activity) (h health, e
 	toneOf := func(checks ...string) string {
 		worst := "good"
 		for _, f := range findings {
-			if t := statusTones[f.Status]; slices.Contains(checks, f.Check) && gravity(t) > gravity(worst) {
+			if t := statusTones[f.Status]; slices.Contains(checks, f.Check) && severity(t) > severity(worst) {
 				worst = t
 			}
 		}
 		return worst
 	}
-	// This replica knows before the ledger does, and knows what it cannot write there.
+	// This replica's own trouble may not have reached the ledger yet.
 	if own := c.ownFinding(); own != nil && toneOf(doctor.CheckIntake) == "good" {
 		findings = slices.Insert(findings, 0, *own)
 	}
@@ -86,7 +86,7 @@ func (c *Console) health(ctx context.Context, a *diagnose.Activity) (h health, e
 	return h, nil
 }
 
-func gravity(tone string) int { return slices.Index([]string{"good", "quiet", "warn", "bad"}, tone) }
+func severity(tone string) int { return slices.Index([]string{"good", "quiet", "warn", "bad"}, tone) }
 
 func (c *Console) ownFinding() *doctor.Finding {
 	if c.Worker == nil {
@@ -103,7 +103,7 @@ func (c *Console) ownFinding() *doctor.Finding {
 	return &f
 }
 
-// alerts puts the gravest first.
+// alerts puts the most severe first.
 func (c *Console) alerts(findings []doctor.Finding) (all []alert) {
 	for _, f := range findings {
 		if f.Headline == "" {
@@ -117,7 +117,7 @@ func (c *Console) alerts(findings []doctor.Finding) (all []alert) {
 		}
 		all = append(all, a)
 	}
-	slices.SortStableFunc(all, func(a, b alert) int { return gravity(b.Tone) - gravity(a.Tone) })
+	slices.SortStableFunc(all, func(a, b alert) int { return severity(b.Tone) - severity(a.Tone) })
 	return all
 }
 

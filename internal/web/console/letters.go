@@ -52,7 +52,7 @@ func (c *Console) letters(ctx context.Context, a *diagnose.Activity) (list lette
 	if a.Deferred.N == 0 {
 		return list, nil
 	}
-	list.Count = diagnose.Capped{N: list.Count.N + a.Deferred.N, OrMore: list.Count.OrMore || a.Deferred.OrMore}
+	list.Count = sumOf(list.Count, a.Deferred)
 	reader, err := c.Input.Reader(ctx, c.ledger)
 	if err != nil {
 		return list, err

@@ -11,7 +11,6 @@ import (
 	"github.com/semel/semel/internal/machine"
 	"github.com/semel/semel/internal/oncall/diagnose"
 	"github.com/semel/semel/internal/oncall/doctor"
-	"github.com/semel/semel/outbox"
 )
 
 const shownRows = 100
@@ -185,9 +184,13 @@ type groupPage struct {
 	Group diagnose.Group
 }
 
+// groupAsked is the query for the one group that the address names.
+func groupAsked(v *visit, sample int) diagnose.GroupQuery {
+	return diagnose.GroupQuery{Operation: v.query("operation"), Reason: v.query("reason"), ID: cmp.Or(v.query("group"), "none"), Sample: sample}
+}
+
 func (c *Console) group(v *visit) error {
-	groups, _, err := c.Policies.Groups(v.Context(), c.ledger,
-		diagnose.GroupQuery{Operation: v.query("operation"), Reason: v.query("reason"), ID: cmp.Or(v.query("group"), "none"), Sample: diagnose.GroupSample})
+	groups, _, err := c.Policies.Groups(v.Context(), c.ledger, groupAsked(v, diagnose.GroupSample))
 	if err != nil {
 		return err
 	}
@@ -214,56 +217,6 @@ func (c *Console) group(v *visit) error {
 		}
 	}
 	p.frame, _, err = c.frame(v, "group", "Needs a person")
-	if err == nil {
-		c.render(v, http.StatusOK, p)
-	}
-	return err
-}
-
-// An outboxRow names its intent in place of its entity, which cannot be masked without that.
-type outboxRow struct {
-	outbox.Row
-	// Of is empty unless the row is the result or a reply of an intent that is still stored.
-	Of diagnose.Ref
-}
-
-func (c *Console) outboxRows(v *visit, all bool) (shown []outboxRow, _ error) {
-	rows, err := outbox.List(v.Context(), c.Pool, outbox.ListOptions{Scope: c.Scope, All: all, Limit: shownRows})
-	if err != nil || len(rows) == 0 {
-		return nil, err
-	}
-	var ids []int64
-	for _, row := range rows {
-		ids = append(ids, row.ID)
-	}
-	owners, err := c.ledger.OutboxOwners(v.Context(), ids)
-	if err != nil {
-		return nil, err
-	}
-	refs := make([]diagnose.Ref, len(rows))
-	for n, row := range rows {
-		refs[n] = diagnose.Ref{Operation: owners[row.ID].Operation, Key: owners[row.ID].Key}
-	}
-	stored, err := diagnose.Current(v.Context(), c.ledger, refs)
-	for n, row := range rows {
-		row.LastError = c.safe(row.LastError)
-		shown = append(shown, outboxRow{row, stored[refs[n]].Ref})
-	}
-	return shown, err
-}
-
-type outboxPage struct {
-	frame
-	Rows []outboxRow
-}
-
-func (c *Console) outbox(v *visit) (err error) {
-	var p outboxPage
-	p.Rows, err = c.outboxRows(v, true)
-	if err != nil {
-		return err
-	}
-	p.frame, _, err = c.frame(v, "outbox", "Unsent results")
 	if err == nil {
 		c.render(v, http.StatusOK, p)
 	}

@@ -78,9 +78,12 @@ func (c *Console) frame(v *visit, page, title string) (frame, *diagnose.Activity
 func (c *Console) frameOf(page, title string, a *diagnose.Activity) frame {
 	last, _ := c.watch.known(a.LettersChangedAt)
 	dead, _ := last.deadCount()
-	f := frame{Page: page, Title: title}
-	for _, n := range []diagnose.Capped{a.Waiting.NeedsPerson, a.Held, a.Deferred, dead} {
-		f.Waiting = diagnose.Capped{N: f.Waiting.N + n.N, OrMore: f.Waiting.OrMore || n.OrMore}
+	return frame{Page: page, Title: title, Waiting: sumOf(a.Waiting.NeedsPerson, a.Held, a.Deferred, dead)}
+}
+
+func sumOf(counts ...diagnose.Capped) (sum diagnose.Capped) {
+	for _, n := range counts {
+		sum.N, sum.OrMore = sum.N+n.N, sum.OrMore || n.OrMore
 	}
-	return f
+	return sum
 }

@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"html/template"
@@ -72,7 +73,7 @@ func (c *Console) render(v *visit, status int, data view) {
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)
-	// Going over the whole page leaves no field to forget.
+	// Hidden characters are made visible in the whole page at once, so that no field can be missed.
 	_, _ = io.WriteString(v.w, text.VisibleExcept(strings.ReplaceAll(page.String(), "\r\n", "\n"), "\n\t")) // The visitor may have left.
 }
 
@@ -188,9 +189,5 @@ var causeNames = map[cause.Cause]string{
 }
 
 func causeName[C ~string](stored C) string {
-	c := cause.Cause(stored)
-	if name, ok := causeNames[c]; ok {
-		return name
-	}
-	return words(c)
+	return cmp.Or(causeNames[cause.Cause(stored)], words(stored))
 }

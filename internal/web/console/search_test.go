@@ -30,7 +30,7 @@ operations:
 func (s *site) fill() {
 	s.DB.Exec(s.t, `UPDATE semel.intents SET arrived_at = arrived_at - interval '10 minutes'`)
 	for s.DB.Int(s.t, `SELECT count(*) FROM semel.intents i WHERE NOT EXISTS (SELECT FROM semel.terms WHERE key = i.key)`) > 0 {
-		if err := s.console.tidy(s.t.Context()); err != nil {
+		if err := s.console.updateIndex(s.t.Context()); err != nil {
 			s.t.Fatal(err)
 		}
 	}

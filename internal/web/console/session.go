@@ -218,7 +218,7 @@ func (c *Console) setSession(v *visit, who string) {
 		Path: "/", MaxAge: int(sessionLasts / time.Second), HttpOnly: true,
 		// Lax lets a link in a ticket open signed in, and no GET decides anything.
 		SameSite: http.SameSiteLaxMode,
-		Secure:   v.TLS != nil || strings.HasPrefix(v.Header.Get("X-Forwarded-Proto"), "https"),
+		Secure:   auth.OverHTTPS(v.Request),
 	})
 }
 

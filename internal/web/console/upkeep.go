@@ -14,7 +14,7 @@ import (
 const (
 	// actsEvery is how soon an act that another replica has left is taken up.
 	actsEvery = 5 * time.Second
-	// fillEvery bounds, with the ledger's lease, the traffic that a search must read one by one.
+	// fillEvery and the ledger's lease bound how far the search index lags. A search scans the intents that it lacks.
 	fillEvery = 15 * time.Second
 )
 
@@ -24,7 +24,7 @@ func (c *Console) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	all.Go(func() { c.watch.run(ctx) })
 	all.Go(func() { c.every(ctx, actsEvery, c.confirmed, "could not look for operators' acts", c.runner.StartDue) })
-	all.Go(func() { c.every(ctx, fillEvery, nil, "could not fill the index for searches", c.tidy) })
+	all.Go(func() { c.every(ctx, fillEvery, nil, "could not fill the index for searches", c.updateIndex) })
 	all.Wait()
 	c.runner.Wait()
 }
@@ -48,8 +48,9 @@ func (c *Console) every(ctx context.Context, interval time.Duration, woken <-cha
 	}
 }
 
-// tidy rests as long as it works, so that a large ledger leaves the database to the traffic.
-func (c *Console) tidy(ctx context.Context) error {
+// updateIndex fills the search index, and sweeps old terms and previews. After each batch it sleeps for
+// as long as that took, so that it leaves the database time for messages.
+func (c *Console) updateIndex(ctx context.Context) error {
 	all, _, err := c.ledger.Served(ctx)
 	for _, op := range all {
 		for more := op.Scope == c.Scope; more && err == nil; {
