@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/Azure/go-amqp"
@@ -13,11 +12,6 @@ import (
 // Service Bus lets a client peek across an entity's sessions without accepting one. The Go SDK
 // cannot: it first attaches a receiver link, which such an entity refuses. To accept each session
 // instead would lock its receiver out, and miss the sessions that are held.
-
-// NeedsSession reports whether err is an entity's refusal of a receiver that has accepted no session.
-func NeedsSession(err error) bool {
-	return hasCondition(err, amqp.ErrCondNotAllowed) && strings.Contains(strings.ToLower(err.Error()), "session")
-}
 
 // noLink stands where the SDK expects a receiver link. A peek only asks for its name.
 type noLink struct{ *amqp.Receiver }

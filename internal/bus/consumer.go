@@ -46,11 +46,11 @@ type Config struct {
 	// maxMessages (1,024) and maxBytes (32 MiB) bound the messages in hand. The
 	// last to come may pass maxBytes. Each session counts as one message of 1 MiB.
 	maxMessages, maxBytes int
-	// quiet (10s) is how long a connection may be silent before it is checked.
-	quiet time.Duration
-	// patience (5s) is how long the broker has to answer a check or a renewal.
+	// checkAfter (10s) is how long a connection may be silent before it is checked.
+	checkAfter time.Duration
+	// answerTimeout (5s) is how long the broker has to answer a check or a renewal.
 	// Connecting may take three times as long.
-	patience time.Duration
+	answerTimeout time.Duration
 	// throttleWait (2s) is how long Service Bus asks a throttled client to wait.
 	throttleWait time.Duration
 }
@@ -58,8 +58,8 @@ type Config struct {
 const (
 	// maxThrottled is how many throttled tries to start receiving, in a row, count as an outage.
 	maxThrottled = 15
-	// lastCall is how long a Handler has to answer once its grace is over.
-	lastCall = time.Second
+	// abandonTimeout is how long a Handler has to answer once its grace is over.
+	abandonTimeout = time.Second
 
 	minBackoff = 50 * time.Millisecond
 	maxBackoff = 10 * time.Second
@@ -79,9 +79,9 @@ type Consumer struct {
 	poison       poison
 	// throttled says that the last try to start receiving was throttled.
 	throttled atomic.Bool
-	// complaints keeps the many failures of one outage to a line now and then.
-	complaints rate.Sometimes
-	unhooked   sync.Once
+	// warnings keeps the many failures of one outage to a line now and then.
+	warnings rate.Sometimes
+	unhooked sync.Once
 	// background covers what may outlive a connection: sessions that await a verdict, and closing.
 	background sync.WaitGroup
 }
@@ -101,8 +101,8 @@ func NewConsumer(config Config, handler Handler) (*Consumer, error) {
 	config.maxMessages = cmp.Or(config.maxMessages, 1024)
 	config.maxBytes = cmp.Or(config.maxBytes, 32<<20)
 	config.Grace = cmp.Or(config.Grace, 25*time.Second)
-	config.quiet = cmp.Or(config.quiet, 10*time.Second)
-	config.patience = cmp.Or(config.patience, 5*time.Second)
+	config.checkAfter = cmp.Or(config.checkAfter, 10*time.Second)
+	config.answerTimeout = cmp.Or(config.answerTimeout, 5*time.Second)
 	config.throttleWait = cmp.Or(config.throttleWait, 2*time.Second)
 
 	c := &Consumer{config: config, source: from, handler: handler}
@@ -111,7 +111,7 @@ func NewConsumer(config Config, handler Handler) (*Consumer, error) {
 		return nil, err
 	}
 	c.log = cmp.Or(config.Logger, slog.Default()).With("source", config.Source)
-	c.complaints.Interval = 10 * time.Second
+	c.warnings.Interval = 10 * time.Second
 	c.health.log = c.log
 	c.health.set(fmt.Errorf("%w to %q", ErrNotYetConnected, config.Source))
 	return c, nil
@@ -151,7 +151,7 @@ func (c *Consumer) drain() {
 	for _, message := range c.inFlight.all() {
 		message.giveUp(errGraceOver)
 	}
-	if c.inFlight.awaitEmpty(lastCall) {
+	if c.inFlight.awaitEmpty(abandonTimeout) {
 		return
 	}
 	for _, message := range c.inFlight.all() {
@@ -189,14 +189,14 @@ func (c *Consumer) stayConnected(life context.Context, serve func(*azservicebus.
 		case err == nil || life.Err() != nil:
 		case isBusy(err):
 			throttled++
-			c.complain("Service Bus is throttling; trying again", err)
+			c.warn("Service Bus is throttling; trying again", err)
 			if throttled >= maxThrottled {
 				c.health.fail(c.explain(err))
 			}
 			backoff.Sleep(life, c.config.throttleWait)
 		case isPoison(err):
 			c.poison.seen()
-			c.complain(poisonWords+"; receiving singly until it comes again", err)
+			c.warn(poisonWords+"; receiving singly until it comes again", err)
 			backoff.Sleep(life, minBackoff)
 		default:
 			if c.health.get() == nil && (c.inFlight.addedSince(start) || time.Since(start) > maxBackoff) {
@@ -218,8 +218,8 @@ func (c *Consumer) connected() {
 	c.throttled.Store(false)
 }
 
-func (c *Consumer) complain(what string, err error) {
-	c.complaints.Do(func() { c.log.Warn(what, "error", err) })
+func (c *Consumer) warn(what string, err error) {
+	c.warnings.Do(func() { c.log.Warn(what, "error", err) })
 }
 
 // hook installs a linkHook, and says once if it does not fit.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 // ErrNotYetConnected is a consumer's health until its first try has ended.
 var ErrNotYetConnected = errors.New("not yet connected")
 
-// health is the last word on receiving. It logs an outage when it starts, once
+// health is the current error of receiving, or nil. It logs an outage when it starts, once
 // a minute while it lasts, and when it ends.
 type health struct {
 	log *slog.Logger
@@ -55,7 +54,7 @@ func (h *health) fail(err error) {
 // explain adds the cure to a failure of receiving.
 func (c *Consumer) explain(err error) error {
 	name := c.config.Source
-	aboutSessions := hasCondition(err, amqp.ErrCondNotAllowed) && strings.Contains(strings.ToLower(err.Error()), "session")
+	aboutSessions := NeedsSession(err)
 	switch {
 	case hasCondition(err, amqp.ErrCondNotFound) || hasCode(err, azservicebus.CodeNotFound):
 		return fmt.Errorf("%q does not exist; create it, or correct SEMEL_QUEUE: %w", name, err)
@@ -73,29 +72,4 @@ func (c *Consumer) explain(err error) error {
 		return fmt.Errorf("receiving from %q has stalled: Service Bus does not answer; check the network and the namespace's address: %w", name, err)
 	}
 	return fmt.Errorf("cannot receive from %q: %w", name, err)
-}
-
-// IsUnauthorised reports whether the broker has refused for the lack of a right.
-func IsUnauthorised(err error) bool {
-	return hasCondition(err, amqp.ErrCondUnauthorizedAccess) || hasCode(err, azservicebus.CodeUnauthorizedAccess)
-}
-
-// hasCondition reads the text, because an azservicebus.Error does not unwrap.
-func hasCondition(err error, condition amqp.ErrCond) bool {
-	return err != nil && strings.Contains(err.Error(), string(condition))
-}
-
-func hasCode(err error, code azservicebus.Code) bool {
-	sdkError, ok := errors.AsType[*azservicebus.Error](err)
-	return ok && sdkError.Code == code
-}
-
-func isLockLost(err error) bool {
-	return hasCode(err, azservicebus.CodeLockLost) || hasCondition(err, "com.microsoft:session-lock-lost")
-}
-
-// isBusy reports a broker that answered, if only to say "later". A new
-// connection would not help, and could cost the locks in hand.
-func isBusy(err error) bool {
-	return hasCondition(err, "com.microsoft:server-busy") || hasCondition(err, "status code 503") || hasCode(err, azservicebus.CodeTimeout)
 }

@@ -22,7 +22,7 @@ func (s *signal) notify() {
 	}
 }
 
-// intakeSwitch turns the Handler's word on intake into a context, so that closing
+// intakeSwitch turns the answer of Handler.Open into a context, so that closing
 // intake also ends a receive that is under way.
 type intakeSwitch struct {
 	mu     sync.Mutex

@@ -111,7 +111,7 @@ func (h *linkHook) receive(ctx context.Context, from receiver, count, roomBytes 
 	switch {
 	case err == nil && len(messages) == 0: // how the SDK reports a dropped connection
 		h.fail(errLinkLost)
-	case err != nil && !cameToNothing(err):
+	case err != nil && !isContextEnd(err):
 		h.fail(err)
 	}
 	return messages
@@ -194,7 +194,7 @@ func (h *linkHook) ModifyMessage(ctx context.Context, message *amqp.Message, opt
 
 // ReleaseMessage is called by the SDK, which would let it hold up the next receive for a minute.
 func (h *linkHook) ReleaseMessage(ctx context.Context, message *amqp.Message) error {
-	ctx, cancel := context.WithTimeout(ctx, overstay/2)
+	ctx, cancel := context.WithTimeout(ctx, stuckAfter/2)
 	defer cancel()
 	return h.Receiver.ReleaseMessage(ctx, message)
 }

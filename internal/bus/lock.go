@@ -60,7 +60,7 @@ func (m *lockedMessage) renew() {
 	var renewed azservicebus.ReceivedMessage // a copy, since the SDK writes to it without a lock
 	if l := q.awaitLink(lockedUntil); l != nil {
 		renewed = *m.on(l)
-		err = guardedDo(l.alive, q.config.patience, func(ctx context.Context) error {
+		err = guardedDo(l.alive, q.config.answerTimeout, func(ctx context.Context) error {
 			return l.receiver.RenewMessageLock(ctx, &renewed, nil)
 		})
 	}
@@ -73,10 +73,10 @@ func (m *lockedMessage) renew() {
 		m.lockedUntil = orZero(renewed.LockedUntil)
 		m.renewal.Reset(renewalDelay(m.lockedUntil))
 	case isLockLost(err) || time.Now().After(m.lockedUntil):
-		q.complain("a message's lock is lost; the broker will deliver it again", err)
+		q.warn("a message's lock is lost; the broker will deliver it again", err)
 		m.giveUp(errLockLost)
 	default:
-		q.doubt(err)
+		q.requestCheck(err)
 		m.renewal.Reset(renewalDelay(m.lockedUntil))
 	}
 }
@@ -103,7 +103,7 @@ func (m *lockedMessage) finish(verdict Verdict) {
 			message = byToken(message)
 		}
 		err := q.settleOnce(l.alive, l.receiver, message, verdict)
-		q.doubt(err)
+		q.requestCheck(err)
 		return err
 	})
 }

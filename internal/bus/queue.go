@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// An ask starts small and doubles while it is met, up to maxAsk. Credit stays
-	// on the link, so maxAsk is also how many large messages can take it by surprise.
+	// The count that a receive asks for doubles while it is met, up to maxAsk. Credit stays
+	// on the link, so up to maxAsk large messages can arrive before their size is known.
 	// Those for which there is no room are released after keepUnasked.
 	firstAsk = 8
 	maxAsk   = 128
@@ -60,7 +60,7 @@ func (q *queue) serve(client *azservicebus.Client) (err error) {
 		}
 	}()
 	// The SDK attaches on first use, so this is what finds a wrong name or right.
-	if _, err := peek(q.life, receiver, pastTheEnd, 3*q.config.patience); err != nil {
+	if _, err := peek(q.life, receiver, pastTheEnd, 3*q.config.answerTimeout); err != nil {
 		return err
 	}
 	alive, fail := context.WithCancelCause(q.life)
@@ -80,13 +80,18 @@ func (q *queue) serve(client *azservicebus.Client) (err error) {
 		fail(nil)
 		l.settling.Unlock()
 	}
-	if u, ok := errors.AsType[*undecodable](err); ok && u.alone && q.inFlight.beginReceive() {
-		// Its lock outlives the link, so the next one can dead-letter it.
-		defer q.inFlight.endReceive()
-		q.handOver(l, u.message)
-		return nil
+	u, ok := errors.AsType[*undecodable](err)
+	if !ok || !u.alone {
+		return err
 	}
-	return err
+	began := q.inFlight.beginReceive()
+	if !began {
+		return err
+	}
+	defer q.inFlight.endReceive()
+	// The message's lock outlives the link, so the next link can dead-letter it.
+	q.handOver(l, u.message)
+	return nil
 }
 
 // pump receives until the link fails, or returns nil to have it replaced.
@@ -95,7 +100,7 @@ func (q *queue) pump(l *link) error {
 	for l.alive.Err() == nil {
 		intake, opened := q.intakeSwitch.intake()
 		count, shrunk := q.room()
-		wait := q.config.quiet - time.Since(heardAt)
+		wait := q.config.checkAfter - time.Since(heardAt)
 		asked := intake != nil && count > 0 && q.inFlight.beginReceive()
 		if asked {
 			if q.receive(intake, l, count) {
@@ -129,7 +134,7 @@ func (q *queue) pump(l *link) error {
 func (q *queue) room() (int, <-chan struct{}) {
 	messages, bytes, shrunk := q.inFlight.load()
 	count := min(q.ask, q.config.maxMessages-messages, (q.config.maxBytes-bytes)/max(q.typicalBytes, 1))
-	if q.poison.about() {
+	if q.poison.mayRemain() {
 		count = min(count, 1)
 	}
 	if messages == 0 {
@@ -142,7 +147,7 @@ func (q *queue) room() (int, <-chan struct{}) {
 func (q *queue) receive(intake context.Context, l *link, count int) bool {
 	defer q.inFlight.endReceive()
 	_, bytes, _ := q.inFlight.load()
-	messages := l.hook.receive(intake, l.receiver, count, q.config.maxBytes-bytes, q.config.quiet)
+	messages := l.hook.receive(intake, l.receiver, count, q.config.maxBytes-bytes, q.config.checkAfter)
 	if len(messages) == q.ask {
 		q.ask = min(2*q.ask, maxAsk)
 	}
@@ -169,13 +174,13 @@ func (q *queue) check(l *link, asked bool, idle time.Duration) (replace bool, _ 
 	inHand, _, _ := q.inFlight.load()
 	from := int64(pastTheEnd)
 	switch {
-	case !asked || q.poison.about():
+	case !asked || q.poison.mayRemain():
 	case inHand > 0:
 		from = q.lastSequence + 1
 	default:
 		from = 0
 	}
-	waiting, err := peek(l.alive, l.receiver, from, q.config.patience)
+	waiting, err := peek(l.alive, l.receiver, from, q.config.answerTimeout)
 	switch {
 	case l.alive.Err() != nil || isBusy(err):
 		return false, nil
@@ -210,7 +215,7 @@ func (q *queue) awaitLink(lockedUntil time.Time) *link {
 			return l
 		}
 		if timeout == nil {
-			timeout = time.After(q.config.patience)
+			timeout = time.After(q.config.answerTimeout)
 		}
 		select {
 		case <-replaced:
@@ -225,8 +230,8 @@ func (q *queue) awaitLink(lockedUntil time.Time) *link {
 	}
 }
 
-// doubt has the link checked if err may be the link's fault.
-func (q *queue) doubt(err error) {
+// requestCheck has the link checked if err may be the link's fault.
+func (q *queue) requestCheck(err error) {
 	if err == nil || isLockLost(err) || isBusy(err) {
 		return
 	}

@@ -68,7 +68,7 @@ func TestReceivingResumesAfterALinkFails(t *testing.T) {
 			t.Run(name+" "+strconv.FormatBool(sessions != nil), func(t *testing.T) {
 				t.Parallel()
 				r := newRig(t, localbus.Queue{Sessions: sessions != nil, LockDuration: shortLock})
-				r.start(Config{Sessions: sessions != nil, quiet: shortQuiet, patience: time.Second})
+				r.start(Config{Sessions: sessions != nil, checkAfter: shortQuiet, answerTimeout: time.Second})
 				r.send(1, sessions...)
 				r.completeAll(1)
 				fail(r)
@@ -82,7 +82,7 @@ func TestReceivingResumesAfterALinkFails(t *testing.T) {
 
 func TestAnIdleLinkIsKept(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, localbus.Queue{LockDuration: shortLock}).start(Config{quiet: shortQuiet})
+	r := newRig(t, localbus.Queue{LockDuration: shortLock}).start(Config{checkAfter: shortQuiet})
 	r.send(1)
 	held := r.next()
 	before := r.Stats(inbox).ReceiverAttaches

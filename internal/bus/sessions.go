@@ -45,7 +45,7 @@ func newSessions(c *Consumer, life context.Context) *sessions {
 }
 
 func (s *sessions) serve(client *azservicebus.Client) error {
-	if err := s.check(s.life, client, 3*s.config.patience); err != nil {
+	if err := s.check(s.life, client, 3*s.config.answerTimeout); err != nil {
 		return err
 	}
 	s.connected()
@@ -54,8 +54,8 @@ func (s *sessions) serve(client *azservicebus.Client) error {
 	for range acceptors {
 		s.background.Go(func() { fail(s.accept(alive, client)) })
 	}
-	for backoff.Sleep(alive, s.config.quiet) {
-		if err := s.check(alive, client, s.config.patience); err != nil && !isBusy(err) {
+	for backoff.Sleep(alive, s.config.checkAfter) {
+		if err := s.check(alive, client, s.config.answerTimeout); err != nil && !isBusy(err) {
 			fail(err)
 		}
 	}
@@ -89,7 +89,7 @@ func (s *sessions) accept(alive context.Context, client *azservicebus.Client) er
 		case <-alive.Done():
 			continue
 		}
-		session, err := guarded(alive, 3*s.config.quiet, func(ctx context.Context) (*azservicebus.SessionReceiver, error) {
+		session, err := guarded(alive, 3*s.config.checkAfter, func(ctx context.Context) (*azservicebus.SessionReceiver, error) {
 			return s.source.nextSession(ctx, client)
 		})
 		if err == nil {
@@ -101,7 +101,7 @@ func (s *sessions) accept(alive context.Context, client *azservicebus.Client) er
 		}
 		<-s.slots
 		// CodeTimeout, which isBusy includes, means that no session is free.
-		if !isBusy(err) && !cameToNothing(err) && !hasCondition(err, "com.microsoft:session-cannot-be-locked") {
+		if !isBusy(err) && !isContextEnd(err) && !hasCondition(err, "com.microsoft:session-cannot-be-locked") {
 			return err
 		}
 		wait := 2 * minBackoff
@@ -135,10 +135,11 @@ func (s *sessions) work(alive context.Context, session *azservicebus.SessionRece
 		hook.wrapNext(wrappedBytes)
 	}
 
-	wait := s.config.patience // the session was offered because it has a message
+	wait := s.config.answerTimeout // the session was offered because it has a message
 	for start := time.Now(); locked.Err() == nil && time.Since(start) < sessionTurn; wait = sessionIdle {
 		intake, _ := s.intakeSwitch.intake()
-		if intake == nil || !s.inFlight.beginReceive() {
+		began := intake != nil && s.inFlight.beginReceive()
+		if !began {
 			return
 		}
 		messages := hook.receive(intake, session, 1, sessionBytes, wait)
@@ -158,9 +159,9 @@ func (s *sessions) work(alive context.Context, session *azservicebus.SessionRece
 		s.swapBlocked(id, u.bytes)
 	}
 	if isPoison(err) && (!known || u.bytes == wrappedBytes) {
-		// Keeping the turn stops a busy loop.
-		s.complain(poisonWords+"; it holds up its session until it is removed", fmt.Errorf("session %q: %w", id, err))
-		backoff.Sleep(alive, s.config.quiet)
+		// Without this wait, the session would be accepted and fail again at once.
+		s.warn(poisonWords+"; it holds up its session until it is removed", fmt.Errorf("session %q: %w", id, err))
+		backoff.Sleep(alive, s.config.checkAfter)
 	}
 }
 
@@ -213,13 +214,13 @@ func (s *sessions) handle(locked context.Context, session *azservicebus.SessionR
 func (s *sessions) keepLocked(ctx context.Context, session *azservicebus.SessionReceiver) error {
 	lockedUntil := session.LockedUntil()
 	for backoff.Sleep(ctx, renewalDelay(lockedUntil)) {
-		err := guardedDo(ctx, s.config.patience, func(ctx context.Context) error { return session.RenewSessionLock(ctx, nil) })
+		err := guardedDo(ctx, s.config.answerTimeout, func(ctx context.Context) error { return session.RenewSessionLock(ctx, nil) })
 		switch {
 		case err == nil:
 			lockedUntil = session.LockedUntil()
 		case ctx.Err() != nil:
 		case isLockLost(err) || errors.Is(err, errStuck) || time.Now().After(lockedUntil):
-			s.complain("a session's lock is lost; the broker will deliver its message again", err)
+			s.warn("a session's lock is lost; the broker will deliver its message again", err)
 			return err
 		}
 	}

@@ -43,13 +43,13 @@ func (c *Consumer) settle(ctx context.Context, lockedUntil time.Time, try func(f
 			return nil
 		}
 		// On the management link the SDK hides throttling behind its own wait, so it shows as a timeout.
-		throttled = isBusy(err) || throttled && cameToNothing(err)
+		throttled = isBusy(err) || throttled && isContextEnd(err)
 		again := !isLockLost(err) && (throttled || tries == 1) && time.Now().Before(lockedUntil)
 		if again && throttled {
 			backoff.Sleep(ctx, c.config.throttleWait-time.Since(began))
 		}
 		if !again || ctx.Err() != nil {
-			c.complain("a settlement failed; the broker may deliver the message again", err)
+			c.warn("a settlement failed; the broker may deliver the message again", err)
 			return err
 		}
 	}

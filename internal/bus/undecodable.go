@@ -122,7 +122,7 @@ func Undecodable(m *azservicebus.ReceivedMessage) bool {
 // A message that the SDK cannot read comes as a stand-in, on a page of its own.
 func Peek(ctx context.Context, receiver *azservicebus.Receiver, from int64, count int) ([]*azservicebus.ReceivedMessage, error) {
 	bySDK := func(count int) ([]*azservicebus.ReceivedMessage, error) {
-		return Bounded(ctx, overstay, func() ([]*azservicebus.ReceivedMessage, error) {
+		return Bounded(ctx, stuckAfter, func() ([]*azservicebus.ReceivedMessage, error) {
 			return receiver.PeekMessages(ctx, count, &azservicebus.PeekMessagesOptions{FromSequenceNumber: &from})
 		})
 	}
@@ -130,7 +130,7 @@ func Peek(ctx context.Context, receiver *azservicebus.Receiver, from int64, coun
 	if err == nil || ctx.Err() != nil || isBusy(err) {
 		return messages, err
 	}
-	page, _ := Bounded(ctx, overstay, func() ([][]byte, error) { return peekEncoded(ctx, receiver, from, count) }) // err says more
+	page, _ := Bounded(ctx, stuckAfter, func() ([][]byte, error) { return peekEncoded(ctx, receiver, from, count) }) // err says more
 	for i, encoded := range page {
 		var message amqp.Message
 		if message.UnmarshalBinary(encoded) == nil && stripBadProperties(&message).DeliveryAnnotations[fault{}] == nil {

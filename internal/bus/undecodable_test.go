@@ -59,7 +59,7 @@ func TestAnUndecodableMessageThatComesAloneIsRefusedAtOnce(t *testing.T) {
 	for _, partitioned := range []bool{false, true} {
 		r := newRig(t, localbus.Queue{LockDuration: longestLock, Partitioned: partitioned})
 		r.SendAMQP(t, inbox, withProperty("good", "price", 1), withProperty("bad", "price", bustest.Decimal))
-		if got := fmt.Sprint(r.start(Config{}).refuseUnreadable(2)); got != "[good] [bad]" || r.consumer.poison.about() {
+		if got := fmt.Sprint(r.start(Config{}).refuseUnreadable(2)); got != "[good] [bad]" || r.consumer.poison.mayRemain() {
 			t.Errorf("got %s", got)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A History finds what Why does, in constant time for each arrival. Its maps
-// give the earliest arrival that has an id.
+// A History finds what Why does, but in constant time for each arrival, as a long journal needs.
+// Its maps give the earliest arrival that has an id.
 type History struct {
 	first Seen
 	count int

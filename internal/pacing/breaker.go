@@ -6,10 +6,10 @@ const (
 	// minSuspects is how many different calls must have failed, so that one or two bad messages open nothing.
 	minSuspects = 3
 
-	// Unless a target has answered an unrepeatable call within trustFor, a few go ahead,
-	// and the rest give them scoutFor to fail.
+	// Unless a target has answered an unrepeatable call within trustFor, only a few are sent.
+	// The rest wait holdFor, to see whether those fail.
 	trustFor = time.Second
-	scoutFor = 300 * time.Millisecond
+	holdFor  = 300 * time.Millisecond
 	// After knownAfter answers, a silence of hangFactor times the usual latency is taken for a hang.
 	knownAfter  = 20
 	hangFactor  = 10
@@ -28,14 +28,15 @@ const (
 
 // breaker is the part of a gate that judges the target's health.
 type breaker struct {
-	// state is the ledger's, with news applied. news is what the ledger has yet to hear.
-	state State
-	news  []func(*State, time.Time)
+	// state is the ledger's with unstored applied: the changes that have not been merged into it yet.
+	state    State
+	unstored []func(*State, time.Time)
 	// all counts the failures since any answer, and unrepeatable those since an answer to such a call.
 	all, unrepeatable streak
 	probes            map[bool]probe // by Call.Repeatable
 
-	// These are about unrepeatable calls. silentSince is when the first began of those since one ended.
+	// These are about unrepeatable calls. atRisk counts those under way. silentSince is since when
+	// some have been sent and none answered, or zero.
 	atRisk, answers         int
 	answeredAt, silentSince time.Time
 }
@@ -66,10 +67,10 @@ type probe struct {
 	until  time.Time
 }
 
-// tell changes the state here at once, and in the ledger soon.
-func (g *Gate) tell(now time.Time, change func(*State, time.Time)) {
+// record changes the state here at once, and in the ledger soon.
+func (g *Gate) record(now time.Time, change func(*State, time.Time)) {
 	change(&g.state, g.ledgerTime(now))
-	g.news = append(g.news, change)
+	g.unstored = append(g.unstored, change)
 	g.cfg.Changed()
 }
 
@@ -77,7 +78,7 @@ func (g *Gate) breakerObstacle(c Call, now time.Time) (time.Duration, *Refusal) 
 	circuit, at := g.state.circuit(c.Repeatable), g.ledgerTime(now)
 	switch probing := g.probes[c.Repeatable]; {
 	case !circuit.open():
-		return g.caution(c, now)
+		return g.holdBack(c, now)
 	case now.Before(probing.until):
 		return 0, nil
 	case probing.wanted:
@@ -94,20 +95,20 @@ func (g *Gate) breakerObstacle(c Call, now time.Time) (time.Duration, *Refusal) 
 	return 0, &Refusal{Outage: true, Wait: min(max(openFor, minOutageWait), maxOutageWait, g.cfg.MaxOutage-openFor)}
 }
 
-// caution keeps unrepeatable calls from all leaving before the first failures are in.
-func (g *Gate) caution(c Call, now time.Time) (time.Duration, *Refusal) {
+// holdBack keeps unrepeatable calls from all leaving before the first failures are in.
+func (g *Gate) holdBack(c Call, now time.Time) (time.Duration, *Refusal) {
 	failures := g.unrepeatable.failures
 	trusted := failures == 0 && now.Sub(g.answeredAt) < trustFor
 	if c.Repeatable || g.cfg.Failures == 0 || trusted || g.atRisk < max(g.cfg.Failures-failures, 1) {
 		return 0, nil
 	}
 	if g.silentSince.IsZero() && g.atRisk <= g.cfg.Failures {
-		return scoutFor, nil
+		return holdFor, nil
 	}
 	switch silence := now.Sub(g.silentSince); {
 	case g.silentSince.IsZero():
-	case silence < scoutFor:
-		return scoutFor - silence, nil
+	case silence < holdFor:
+		return holdFor - silence, nil
 	case g.answers >= knownAfter && silence > max(trustFor, hangFactor*g.latency):
 		return 0, &Refusal{Wait: min(silence, maxHangWait)}
 	}
@@ -158,7 +159,7 @@ func (p *Permit) Report(h Health) (outage bool, wait time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	defer g.notify()
-	// A function that is left behind may never release its permit, and would pass for a hang for ever.
+	// A handler that ignores its timeout may never release its permit, and must not stay in atRisk.
 	defer g.breakerLeft(p)
 	switch h {
 	case Answered:
@@ -187,7 +188,7 @@ func (g *Gate) answered(c Call, now time.Time) {
 		}
 	}
 	if g.state.circuit(c.Repeatable).open() {
-		g.tell(now, func(s *State, at time.Time) { s.answered(c.Repeatable, at) })
+		g.record(now, func(s *State, at time.Time) { s.answered(c.Repeatable, at) })
 	}
 }
 
@@ -202,7 +203,7 @@ func (g *Gate) failed(c Call, noEffect bool, now time.Time) {
 			return
 		}
 		g.all, g.unrepeatable = streak{}, streak{}
-		g.tell(now, func(s *State, at time.Time) {
+		g.record(now, func(s *State, at time.Time) {
 			s.trip(false, at)
 			if everything {
 				s.trip(true, at)
@@ -210,7 +211,7 @@ func (g *Gate) failed(c Call, noEffect bool, now time.Time) {
 		})
 	}
 	if !c.Repeatable {
-		g.tell(now, func(s *State, at time.Time) { s.unrepeatableFailed(noEffect, at) })
+		g.record(now, func(s *State, at time.Time) { s.unrepeatableFailed(noEffect, at) })
 	}
 }
 

@@ -220,7 +220,7 @@ func (g *Gate) deferral(now time.Time) time.Duration {
 		latency = max(latency, now.Sub(g.lastMoved)) // Calls that hang have no average yet.
 	}
 	spacing := max(latency/time.Duration(g.slots()), g.spacing(), 100*time.Microsecond)
-	// A little too close, so that the target is never left idle.
+	// Turns are 10% closer than the pace, so that the target is never left idle.
 	wait := max(g.lastTurn.Sub(now), g.pausedUntil.Sub(now), minDeferral) + spacing*9/10
 	if wait > maxDeferral {
 		return maxDeferral - rand.N(maxDeferral/2)
@@ -242,7 +242,7 @@ func (g *Gate) Pause(d time.Duration) {
 	defer g.mu.Unlock()
 	g.pausedUntil = later(g.pausedUntil, time.Now().Add(min(cmp.Or(d, defaultPause), maxPause)))
 	if g.cfg.Shared {
-		g.pauseToTell = g.pausedUntil
+		g.unstoredPause = g.pausedUntil
 		g.cfg.Changed()
 	}
 }
@@ -311,7 +311,7 @@ func (p *Permit) Release() {
 	if ended := now.Add(g.window); ended.Before(p.countsUntil) {
 		p.countsUntil = ended
 	}
-	// Quick to believe that the target has recovered, slow to believe that it is slow.
+	// The average falls quickly and rises slowly, so one slow call does not space the turns widely.
 	if took := now.Sub(p.enteredAt); took < g.latency {
 		g.latency = (g.latency + took) / 2
 	} else {

@@ -19,7 +19,7 @@ const (
 type sharing struct {
 	// The database's clock read ledgerNow no later than heard.
 	ledgerNow, heard time.Time
-	pauseToTell      time.Time
+	unstoredPause    time.Time
 
 	// whole is the limits for all replicas. A long period is cut into windows, so that
 	// a replica that dies takes no more than a window's calls with it.
@@ -83,7 +83,7 @@ func (g *Gate) Leave() bool {
 	defer g.mu.Unlock()
 	g.wantedAt = time.Time{}
 	clear(g.probes)
-	return len(g.news) > 0 || slices.ContainsFunc(g.state.Shares, g.isMine)
+	return len(g.unstored) > 0 || slices.ContainsFunc(g.state.Shares, g.isMine)
 }
 
 func (g *Gate) isMine(s Share) bool { return s.Replica == g.cfg.Replica }
@@ -94,12 +94,12 @@ func (g *Gate) isMine(s Share) bool { return s.Replica == g.cfg.Replica }
 func (g *Gate) Merge(s State, ledgerNow time.Time, store func(State) bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, told, pause := time.Now(), len(g.news), g.pauseToTell
-	changed := told > 0
+	now, merged, pause := time.Now(), len(g.unstored), g.unstoredPause
+	changed := merged > 0
 	if s.Unrepeatable.open() && (g.cfg.Failures == 0 || s.DownSince(ledgerNow).IsZero()) {
 		s.Repeatable, s.Unrepeatable, changed = Circuit{}, Circuit{}, true
 	}
-	for _, change := range g.news {
+	for _, change := range g.unstored {
 		change(&s, ledgerNow)
 	}
 	probes := map[bool]probe{}
@@ -133,15 +133,15 @@ func (g *Gate) Merge(s State, ledgerNow time.Time, store func(State) bool) bool 
 		}
 	}
 
-	g.state, g.news, g.ledgerNow, g.heard = s, g.news[told:], ledgerNow, now
-	for _, change := range g.news {
+	g.state, g.unstored, g.ledgerNow, g.heard = s, g.unstored[merged:], ledgerNow, now
+	for _, change := range g.unstored {
 		change(&g.state, ledgerNow)
 	}
 	for repeatable, p := range probes {
 		g.probes[repeatable] = p
 	}
-	if g.pauseToTell.Equal(pause) {
-		g.pauseToTell = time.Time{}
+	if g.unstoredPause.Equal(pause) {
+		g.unstoredPause = time.Time{}
 	}
 	g.part = part
 	if slices.ContainsFunc(s.Shares, g.isMine) {

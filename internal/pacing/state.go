@@ -10,14 +10,14 @@ const (
 	// While repeatable calls probe, an unrepeatable one does so only every rareProbe,
 	// in case those that probe are themselves at fault.
 	rareProbe = 5 * time.Minute
-	// forgetAfter is how long a probe may be overdue. By then no call waits, and the news is old.
+	// forgetAfter is how long a probe may be overdue. After that no call is waiting, and the breaker counts as closed.
 	forgetAfter = time.Hour
 )
 
 // State is what the replicas know together of a target. Its times are the database's.
 type State struct {
 	// The breaker has a circuit for each kind of call, since a target can serve reads
-	// while it fails writes, and since only one kind probes for free.
+	// while it fails writes, and since only a repeatable probe can fail without parking an intent.
 	Repeatable   Circuit `json:"repeatable,omitzero"`
 	Unrepeatable Circuit `json:"unrepeatable,omitzero"`
 
@@ -102,7 +102,7 @@ func (s *State) unrepeatableFailed(noEffect bool, now time.Time) {
 	}
 }
 
-// answered closes what an answer to that kind of call speaks for.
+// answered closes the circuits that an answer to that kind of call shows to be working.
 func (s *State) answered(repeatable bool, now time.Time) {
 	switch {
 	case !repeatable, !s.Unrepeatable.Failed:

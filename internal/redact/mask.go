@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A value shorter than this is masked only as a whole word, or it would riddle every text.
+	// A value shorter than this is masked only as a whole word, or it would match inside most texts.
 	shortValue = 4
 	// Errors cut long values short. This much of a value's start is masked before an ellipsis,
 	// and longStart of it anywhere.
