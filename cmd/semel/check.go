@@ -67,10 +67,7 @@ func newCheckCommand(a *app) *cobra.Command {
 			}
 			r := &c.report
 			r.OK = len(r.Problems) == 0 && (!c.strict || len(r.Warnings) == 0)
-			if err := emit(cmd, r, c.print); err != nil || r.OK {
-				return err
-			}
-			return errReported
+			return emitVerdict(cmd, r.OK, r, c.print)
 		},
 	}
 	a.addFileFlag(cmd)

@@ -9,7 +9,7 @@ import (
 	"github.com/semel/semel/internal/opsfile/dbstep"
 )
 
-// onOtherDatabase has a database under databases compile its statements. One whose variable is not set has had its warning.
+// onOtherDatabase has a database under databases compile its statements. One whose variable is not set is skipped, since loading has warned of it.
 func (c *check) onOtherDatabase(ctx context.Context, db *opsfile.Database, statements []opsfile.Statement) {
 	if db.Unusable != nil {
 		return

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -21,7 +20,7 @@ type misfit struct {
 
 // forecast reports what `semel run` would make of the file and the ledger.
 func (c *check) forecast(ctx context.Context, pool *pgxpool.Pool, file *opsfile.File) error {
-	w, err := worker.New(c.workerConfig(pool, file, slog.New(slog.DiscardHandler)))
+	w, err := worker.New(c.quietConfig(pool, file))
 	if err != nil {
 		return err
 	}

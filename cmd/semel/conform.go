@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,8 +21,6 @@ type conformReport struct {
 	Local bool `json:"local"`
 }
 
-var emulatorPattern = regexp.MustCompile(`(?i)UseDevelopmentEmulator\s*=\s*true`)
-
 func newConformCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "conform", Short: "Check that a namespace behaves as semel expects", Args: cobra.NoArgs,
@@ -37,10 +34,7 @@ func newConformCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := emit(cmd, report, report.print); err != nil || report.OK {
-				return err
-			}
-			return errReported
+			return emitVerdict(cmd, report.OK, report, report.print)
 		},
 	}
 	addJSONFlag(cmd)
@@ -50,7 +44,7 @@ func newConformCommand(a *app) *cobra.Command {
 func (a *app) conform(ctx context.Context, progress io.Writer) (report conformReport, err error) {
 	broker, premium := conformance.Broker(conformance.Local), false
 	var all errgroup.Group
-	report.Local = emulatorPattern.MatchString(a.ConnectionString)
+	report.Local = a.usesEmulator()
 	if report.Local {
 		fmt.Fprintln(progress, "A local bus has no management API, so the checks run on buses of their own. They say nothing of Azure.")
 	} else {

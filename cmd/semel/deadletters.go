@@ -29,7 +29,7 @@ type deadLetters struct {
 	all, dryRun, toTopic bool
 	// ids, if there are any, are the only letters wanted.
 	ids        map[string]bool
-	by         actorFlags
+	by         ledger.Actor
 	mayNotSend bool
 
 	queue  *deadletter.Queue
@@ -95,7 +95,7 @@ func (d *deadLetters) removal(use, short string, replay bool) *cobra.Command {
 		}
 		return d.run(cmd, -1, func(r *letterReport) error { return d.remove(cmd, r, replay) })
 	}}
-	d.by.add(cmd)
+	addActorFlags(cmd, &d.by.Who, &d.by.Why)
 	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "show what would be taken, and change nothing")
 	return cmd
 }
@@ -107,23 +107,17 @@ func (d *deadLetters) run(cmd *cobra.Command, limit int, act func(*letterReport)
 		return err
 	}
 	report := &letterReport{Queue: d.Queue, DeadLetters: []letterRow{}, Deferred: []letterRow{}}
-	if d.operationsPath() == "" {
+	d.reader.File, err = d.optionalFile()
+	if err != nil {
+		return err
+	}
+	if d.reader.File == nil {
 		report.Notes = append(report.Notes, "There is no operations file, so keys and finished work are not shown; pass -f FILE.")
-	} else {
-		d.reader.File, err = d.inspectFile()
-		if err != nil {
-			return err
-		}
 	}
 	if d.DatabaseURL == "" {
 		report.Notes = append(report.Notes, "SEMEL_DATABASE_URL is not set, so finished work and deferred messages are not shown.")
 	} else {
-		d.reader.Ledger = &ledger.Ledger{Lease: d.Lease}
-		d.reader.Ledger.Scope, err = d.scope(cmd)
-		if err != nil {
-			return err
-		}
-		d.reader.Ledger.Pool, err = d.openLedger(ctx)
+		d.reader.Ledger, err = d.openScope(cmd)
 		if err != nil {
 			return err
 		}
@@ -247,13 +241,18 @@ func (d *deadLetters) remove(cmd *cobra.Command, r *letterReport, replay bool) e
 	}
 	var errs []error
 	var unrecorded error
-	switch do := func() []error { errs = d.change(cmd, r, replay); return errs }; {
+	do := func() []error {
+		errs = d.change(cmd, r, replay)
+		return errs
+	}
+	switch {
 	case d.dryRun:
 	case d.reader.Ledger == nil:
 		do()
 		r.Notes = append(r.Notes, "Without the database, this is not in `semel log`.")
 	default:
-		unrecorded = act.Record(cmd.Context(), d.reader.Ledger, verb, d.by.actor(), items, do)
+		d.by.Who = d.who(d.by.Who)
+		unrecorded = act.Record(cmd.Context(), d.reader.Ledger, verb, d.by, items, do)
 	}
 	failed := 0
 	for i, err := range errs {
@@ -269,7 +268,7 @@ func (d *deadLetters) remove(cmd *cobra.Command, r *letterReport, replay bool) e
 	return unrecorded
 }
 
-// change returns an entry for each dead letter, and then for each deferred message: nil, or why it is as it was.
+// change returns an entry for each dead letter, and then for each deferred message: nil, or why it was not changed.
 func (d *deadLetters) change(cmd *cobra.Command, r *letterReport, replay bool) (errs []error) {
 	keep, change := deadletter.Keep(nil), d.reader.Ledger.DropDeferred
 	if replay {

@@ -9,10 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/semel/semel/internal/bus/busadmin"
-	"github.com/semel/semel/internal/local/localbus"
 	"github.com/semel/semel/internal/oncall/doctor"
 	"github.com/semel/semel/internal/opsfile"
+	"github.com/semel/semel/outbox"
 )
 
 // startWait is the longest that a worker's start waits for the management API.
@@ -76,16 +75,19 @@ func refusalOf(findings []doctor.Finding) error {
 	return errors.Join(all...)
 }
 
-// checkLocalDestinations gives run's refusal for a local bus that is about to start.
-func (a *app) checkLocalDestinations(ctx context.Context, file *opsfile.File, bus localbus.Config) error {
-	entities := map[string]*busadmin.Entity{}
-	for _, q := range bus.Queues {
-		entities[strings.ToLower(q.Name)] = &busadmin.Entity{Window: q.DedupWindow}
+// windowReader reads the destinations' duplicate detection windows, where the rights allow.
+// Its errors are stored with held rows, so they are scrubbed.
+func (a *app) windowReader() outbox.WindowReader {
+	client, unusable := a.newAdminClient()
+	return func(ctx context.Context, destination string) (time.Duration, error) {
+		if unusable != nil {
+			// The SDK's error can quote the key.
+			return 0, errors.New("the Service Bus settings give no access to the management API")
+		}
+		window, err := outbox.ServiceBusWindows(client)(ctx, destination)
+		if err != nil {
+			return 0, errors.New(a.scrub(err.Error()))
+		}
+		return window, nil
 	}
-	for _, t := range bus.Topics {
-		entities[strings.ToLower(t.Name)] = &busadmin.Entity{Window: t.DedupWindow}
-	}
-	return refusalOf(a.expectations(file, func(_ context.Context, name string) (*busadmin.Entity, error) {
-		return entities[strings.ToLower(name)], nil
-	}).Deduplication(ctx))
 }

@@ -155,7 +155,7 @@ func (d *dev) greet(httpAddr, envPath string, loaded bool) {
 		} else {
 			linef(&text, "The worker will be at http://%s once its file loads.", httpAddr)
 		}
-		linef(&text, "Open the console within an hour: http://%s%s", httpAddr, console.SignInPath(d.OperatorToken, userAtHost()))
+		linef(&text, "Open the console within an hour: http://%s%s", httpAddr, console.SignInPath(d.OperatorToken, d.who("")))
 		linef(&text, "Save %s to reload it. Results and dead letters appear here.", d.Operations)
 		next = "semel send message.json"
 	}

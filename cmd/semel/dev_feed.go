@@ -52,7 +52,7 @@ func (f *feed) add(a localbus.Arrival) {
 	}
 }
 
-// start prints until stop is called. That gives the last results of a drain a moment.
+// start prints until stop is called. stop waits a moment for the lines that are still queued.
 func (f *feed) start(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	ending, ended := make(chan struct{}), make(chan struct{})
@@ -166,10 +166,7 @@ func (f *feed) deadLetter(ctx context.Context, a localbus.Arrival) (string, erro
 }
 
 func feedLine(kind, what, detail string) string {
-	if short := fmt.Sprintf("%.*s", feedDetailRunes, detail); short != detail {
-		detail = short + "…"
-	}
-	return fmt.Sprintf("%-12s  %s%s", kind, what, prefixed("  ", detail))
+	return fmt.Sprintf("%-12s  %s%s", kind, what, prefixed("  ", shorten(detail, feedDetailRunes)))
 }
 
 // received is an arrival as the SDK would hand it over.

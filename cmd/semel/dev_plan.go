@@ -5,15 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/semel/semel/internal/envelope"
 	"github.com/semel/semel/internal/local/localbus"
-	"github.com/semel/semel/internal/local/localstack"
 	"github.com/semel/semel/internal/opsfile"
 )
 
@@ -76,41 +71,9 @@ func (d *dev) parse(saved savedFile) (*opsfile.File, error) {
 	return opsfile.Parse(d.Operations, []byte(saved.text), opsfile.Options{AllowUnset: d.noWorker, Credential: d.credential, MaxAnswerBytes: d.MaxAnswerBytes})
 }
 
-func (d *dev) planBus(p *devPlan, saved savedFile) (err error) {
-	if d.busConfig == "" {
-		destinations := []string{"results", "replies"}
-		if p.file != nil {
-			destinations = append(destinations, p.file.Destinations()...)
-		}
-		p.bus = localstack.Entities(d.Queue, d.Sessions, cmp.Or(d.statedWindow, devWindow), destinations...)
-		return nil
-	}
-	if err := saved.err(); err != nil {
-		return fmt.Errorf("--bus-config: %w", err)
-	}
-	p.bus, err = localbus.ReadEmulatorConfig([]byte(saved.text))
-	if err != nil {
-		return fmt.Errorf("%s: %w", d.busConfig, err)
-	}
-	inputs := localstack.Inputs(p.bus)
-	sessions, found := inputs[strings.ToLower(d.Queue)]
-	if found {
-		p.sessions = sessions
-	} else if !d.noWorker {
-		return badSetting("SEMEL_QUEUE", fmt.Sprintf("is %q, and %s has only %q", d.Queue, d.busConfig, slices.Sorted(maps.Keys(inputs))))
-	}
-	return nil
-}
-
 func (d *dev) setupSQL(saved savedFile) (string, error) {
 	if err := saved.err(); err != nil && (d.setup != "" || !saved.missing) {
 		return "", fmt.Errorf("--setup takes a file of SQL: %w", err)
 	}
-	sql, err := io.ReadAll(envelope.UTF8(strings.NewReader(saved.text)))
-	return string(sql), err
-}
-
-func hasEntity(bus localbus.Config, name string) bool {
-	return slices.ContainsFunc(bus.Queues, func(q localbus.Queue) bool { return strings.EqualFold(q.Name, name) }) ||
-		slices.ContainsFunc(bus.Topics, func(t localbus.Topic) bool { return strings.EqualFold(t.Name, name) })
+	return opsfile.SetupSQL([]byte(saved.text)), nil
 }

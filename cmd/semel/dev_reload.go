@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -79,7 +78,7 @@ func (r *reloader) follow(ctx context.Context) {
 		case !now.midSave(r.tried) || time.Since(since) >= emptyFor:
 			r.take(ctx, now)
 		}
-		// A tick that waited during a reload would make two looks of one.
+		// Drop a tick from during the reload, so that the next two looks are a full interval apart.
 		looks.Reset(lookEvery)
 	}
 }
@@ -225,7 +224,7 @@ func (r *reloader) startWorker(ctx context.Context, p *devPlan) error {
 
 // vet compares a plan with the database, and changes nothing.
 func (r *reloader) vet(ctx context.Context, p *devPlan) (warnings []opsfile.Problem, _ error) {
-	w, err := worker.New(r.workerConfig(r.pool, p.file, slog.New(slog.DiscardHandler)))
+	w, err := worker.New(r.quietConfig(r.pool, p.file))
 	if err != nil {
 		return nil, err
 	}
@@ -246,7 +245,8 @@ func (r *reloader) vet(ctx context.Context, p *devPlan) (warnings []opsfile.Prob
 		if strings.Contains(problem.Hint, "SEMEL_DATABASE_URL") {
 			problem.Hint = "correct the statement, or add what it needs to the setup SQL"
 		}
-		// An earlier statement of the step may make the table. And with no worker there is no better file to keep.
+		// A missing table is only a warning, since an earlier statement of the step may create it.
+		// So is any problem while no worker runs, since there is then no good file to keep.
 		if strings.Contains(problem.Message, "SQLSTATE 42P01") || r.running == nil {
 			warnings = append(warnings, problem)
 		} else {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -38,10 +37,7 @@ func newDoctorCommand(a *app) *cobra.Command {
 			report.OK = !slices.ContainsFunc(report.Checks, func(f doctor.Finding) bool {
 				return f.Status == doctor.Failed || strict && f.Status != doctor.OK
 			})
-			if err := emit(cmd, report, report.print); err != nil || report.OK {
-				return err
-			}
-			return errReported
+			return emitVerdict(cmd, report.OK, report, report.print)
 		},
 	}
 	a.addScopeFlags(cmd)
@@ -103,7 +99,7 @@ func (a *app) examine(cmd *cobra.Command) []doctor.Finding {
 		}
 		defer closePool(pool)
 		ofDatabase = doctor.Database(ctx, &ledger.Ledger{Pool: pool, Scope: scope, Lease: a.Lease}, file.Policies, a.MaxBacklog)
-		cfg := a.workerConfig(pool, file, slog.New(slog.DiscardHandler))
+		cfg := a.quietConfig(pool, file)
 		cfg.Scope = scope
 		if w, err := worker.New(cfg); err == nil { // Without a file there is none.
 			ofDatabase = append(ofDatabase, doctor.Deploy(ctx, w))

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"os"
 	"slices"
@@ -120,7 +119,7 @@ func (d *drillCommand) run(cmd *cobra.Command, path string) error {
 	}
 	d.counter.Pool = pool
 	on := drill.Deployment{
-		Worker: d.workerConfig(pool, file, slog.New(slog.DiscardHandler)), Count: d.counter.Count, StartingSteps: file.StartingSteps,
+		Worker: d.quietConfig(pool, file), Count: d.counter.Count, StartingSteps: file.StartingSteps,
 		Progress: func(text string) { linef(cmd.ErrOrStderr(), "%s.", text) },
 		Send: func(ctx context.Context, body []byte, subject, id string) error {
 			m := &azservicebus.Message{Body: body, Subject: &subject, MessageID: &id, ContentType: new("application/json")}
@@ -143,10 +142,7 @@ func (d *drillCommand) run(cmd *cobra.Command, path string) error {
 	for i, p := range report.Proofs {
 		report.Proofs[i].Detail = d.scrub(p.Detail)
 	}
-	if err := emit(cmd, report, func(w io.Writer) { printDrill(w, report) }); err != nil || report.OK {
-		return err
-	}
-	return errReported
+	return emitVerdict(cmd, report.OK, report, func(w io.Writer) { printDrill(w, report) })
 }
 
 // warn asks for consent only on a terminal, so that a pipeline can run the drill.

@@ -39,19 +39,18 @@ func newEraseCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().Var(textFlag{&e.Subject}, "subject", "a value of an operation's subject, such as a customer's id")
-	cmd.Flags().Var(textFlag{&e.Why}, "why", "the reason, for the record")
-	cmd.Flags().Var(textFlag{&e.Who}, "who", "who decided; else your user and host")
+	addActorFlags(cmd, &e.Who, &e.Why)
 	cmd.Flags().BoolVar(&e.DryRun, "dry-run", false, "count what would be erased, and change nothing")
 	return a.onLedger(cmd, func(l *ledger.Ledger, args []string) error {
-		e.Scope, e.Who, e.Progress = l.Scope, cmp.Or(e.Who, userAtHost()), progressLines(cmd.ErrOrStderr(), "Read %d intents.")
+		e.Scope, e.Who, e.Progress = l.Scope, a.who(e.Who), progressLines(cmd.ErrOrStderr(), "Read %d intents.")
 		if len(args) == 2 {
 			e.Operation, e.Key = args[0], args[1]
 		}
-		if a.operationsPath() != "" {
-			file, err := a.inspectFile()
-			if err != nil {
-				return err
-			}
+		file, err := a.optionalFile()
+		if err != nil {
+			return err
+		}
+		if file != nil {
 			e.Operations = file.Operations
 		}
 		done, err := worker.Erase(cmd.Context(), l.Pool, e)
@@ -59,10 +58,7 @@ func newEraseCommand(a *app) *cobra.Command {
 			return err
 		}
 		r := erased{len(done.Left) == 0 && done.Unexamined == 0, e.DryRun, done}
-		if err := emit(cmd, r, func(w io.Writer) { r.print(w, e.Operations != nil) }); err != nil || r.Complete {
-			return err
-		}
-		return errReported
+		return emitVerdict(cmd, r.Complete, r, func(w io.Writer) { r.print(w, e.Operations != nil) })
 	})
 }
 

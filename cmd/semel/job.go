@@ -58,7 +58,7 @@ func (a *app) runJob(cmd *cobra.Command, encoded string, stdout, stderr io.Write
 	return root.ExecuteContext(cmd.Context())
 }
 
-// A jobLine is a piece of output, or the last word. Logs arrive late and in any order, so N counts from 0.
+// A jobLine is a piece of output, or the exit status. Logs arrive late and in any order, so N counts from 0.
 type jobLine struct {
 	N      int    `json:"n"`
 	Stream string `json:"stream,omitempty"`

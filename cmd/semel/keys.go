@@ -26,7 +26,7 @@ func (a *app) idleWorker(l *ledger.Ledger) (*worker.Worker, *opsfile.File, error
 	if err != nil {
 		return nil, nil, err
 	}
-	cfg := a.workerConfig(l.Pool, file, slog.New(slog.DiscardHandler))
+	cfg := a.quietConfig(l.Pool, file)
 	cfg.Scope = l.Scope
 	w, err := worker.New(cfg)
 	return w, file, err

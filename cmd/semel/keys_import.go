@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/semel/semel/internal/keyfile"
 	"github.com/semel/semel/internal/ledger"
+	"github.com/semel/semel/internal/opsfile"
 	"github.com/semel/semel/worker"
 )
 
@@ -46,7 +46,10 @@ func newImportCommand(a *app) *cobra.Command {
 			return err
 		}
 		defer in.Close()
-		op := operationNamed(file.Operations, args[0])
+		var op worker.Operation // ImportKeys refuses an unknown name.
+		if at := opsfile.IndexOf(file.Operations, args[0]); at >= 0 {
+			op = file.Operations[at]
+		}
 		for _, part := range op.Key {
 			how.Parts = append(how.Parts, part.Name)
 		}
@@ -61,17 +64,6 @@ func newImportCommand(a *app) *cobra.Command {
 		r := importedKeys{op.Name, done, keys.Ignored()}
 		return emit(cmd, r, func(w io.Writer) { r.print(w, op.Retention) })
 	})
-}
-
-// operationNamed is zero for an unknown name, which ImportKeys refuses.
-func operationNamed(all []worker.Operation, name string) worker.Operation {
-	for _, op := range all {
-		is := func(other string) bool { return strings.EqualFold(other, name) }
-		if is(op.Name) || slices.ContainsFunc(op.RenamedFrom, is) {
-			return op
-		}
-	}
-	return worker.Operation{}
 }
 
 // interruptible ends a read from a pipe or a terminal when ctx does.

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -91,45 +89,4 @@ func addFilterFlags(cmd *cobra.Command, f *diagnose.Filter) {
 	flags.Var(textFlag{&f.RunID}, "run", "only those that this workflow run asked for, first or again")
 	flags.Var(timeFlag{&f.Since}, "since", "only those that first arrived at or after this time: "+timeForms)
 	flags.Var(timeFlag{&f.Until}, "until", "only those that first arrived before this time")
-}
-
-// A textFlag refuses to be blank, as from an unset shell variable, which would widen a filter.
-type textFlag struct{ text *string }
-
-func (f textFlag) Type() string   { return "TEXT" }
-func (f textFlag) String() string { return *f.text }
-
-func (f textFlag) Set(text string) error {
-	*f.text = text
-	if strings.TrimSpace(text) == "" {
-		return errors.New("it is blank")
-	}
-	return nil
-}
-
-const timeForms = "an age such as 90m or 7d, a UTC date such as 2026-09-24, or 2026-09-24T08:00:00Z"
-
-type timeFlag struct{ at *time.Time }
-
-func (f timeFlag) Type() string   { return "TIME" }
-func (f timeFlag) String() string { return stamp(*f.at) }
-
-func (f timeFlag) Set(text string) error {
-	text = strings.TrimSpace(text)
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if at, err := time.Parse(layout, text); err == nil {
-			*f.at = at
-			return nil
-		}
-	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		*f.at = time.Now().UTC().AddDate(0, 0, -int(days))
-		return nil
-	}
-	age, err := time.ParseDuration(text)
-	if err != nil || age < 0 {
-		return errors.New("write " + timeForms)
-	}
-	*f.at = time.Now().Add(-age)
-	return nil
 }

@@ -14,18 +14,6 @@ import (
 	"github.com/semel/semel/internal/oncall/diagnose"
 )
 
-// actorFlags are --who and --why, for a command whose act is recorded.
-type actorFlags struct{ who, why string }
-
-func (f *actorFlags) add(cmd *cobra.Command) {
-	cmd.Flags().Var(textFlag{&f.why}, "why", "the reason, for the record")
-	cmd.Flags().Var(textFlag{&f.who}, "who", "who did it; else your user and host")
-}
-
-func (f *actorFlags) actor() ledger.Actor {
-	return ledger.Actor{Who: cmp.Or(f.who, userAtHost()), Why: f.why}
-}
-
 func newLogCommand(a *app) *cobra.Command {
 	var limit int
 	var until time.Time

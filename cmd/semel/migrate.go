@@ -49,16 +49,14 @@ func (a *app) migrate(cmd *cobra.Command) error {
 		return err
 	}
 	done := migration{Migrated: true}
-	if a.operationsPath() != "" {
-		// A deploy may migrate before it has put the file in place.
-		if file, err := a.inspectFile(); err != nil {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning: the operations file was not read, so no other database got its table of receipts; run `semel check`")
-		} else {
-			defer file.Close()
-			done.Receipts, err = makeReceipts(cmd.Context(), file)
-			if err != nil {
-				return fmt.Errorf("the ledger is up to date, but not every other database:\n%w", err)
-			}
+	// A deploy may migrate before it has put the file in place.
+	if file, err := a.optionalFile(); err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning: the operations file was not read, so no other database got its table of receipts; run `semel check`")
+	} else if file != nil {
+		defer file.Close()
+		done.Receipts, err = makeReceipts(cmd.Context(), file)
+		if err != nil {
+			return fmt.Errorf("the ledger is up to date, but not every other database:\n%w", err)
 		}
 	}
 	return emit(cmd, done, func(w io.Writer) {

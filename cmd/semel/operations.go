@@ -42,6 +42,14 @@ func (a *app) loadFile() (*opsfile.File, error) { return a.load(false) }
 // inspectFile loads it for a command that calls no target, and so needs none of their variables.
 func (a *app) inspectFile() (*opsfile.File, error) { return a.load(true) }
 
+// optionalFile is inspectFile for a command that also works without a file. It then returns nil.
+func (a *app) optionalFile() (*opsfile.File, error) {
+	if a.operationsPath() == "" {
+		return nil, nil
+	}
+	return a.inspectFile()
+}
+
 func (a *app) load(allowUnset bool) (*opsfile.File, error) {
 	path := a.operationsPath()
 	if path == "" {
@@ -59,44 +67,64 @@ func (a *app) scope(cmd *cobra.Command) (string, error) {
 	if flag := cmd.Flag("scope"); flag != nil && flag.Changed {
 		return flag.Value.String(), nil
 	}
-	if a.operationsPath() == "" {
-		return "", nil
-	}
-	file, err := a.inspectFile()
+	file, err := a.optionalFile()
 	if err != nil {
 		return "", fmt.Errorf("cannot tell the scope; pass --scope, or put this right:\n%w", err)
+	}
+	if file == nil {
+		return "", nil
 	}
 	return file.Scope, nil
 }
 
-// policies returns what the operations file, if there is one, adds to the ledger's redact paths.
-func (a *app) policies() (diagnose.Policies, error) {
-	if a.operationsPath() == "" {
-		return nil, nil
-	}
-	file, err := a.inspectFile()
+// redactingFile is optionalFile for a command that needs the file only for its redact paths.
+func (a *app) redactingFile() (*opsfile.File, error) {
+	file, err := a.optionalFile()
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell what the operations file redacts; put this right, or run the command without the file:\n%w", err)
+	}
+	return file, nil
+}
+
+// policies returns what the operations file, if there is one, adds to the ledger's redact paths.
+func (a *app) policies() (diagnose.Policies, error) {
+	file, err := a.redactingFile()
+	if file == nil {
+		return nil, err
 	}
 	return file.Policies, nil
 }
 
+// openScope connects to the ledger in the command's scope. The caller closes its pool.
+func (a *app) openScope(cmd *cobra.Command) (*ledger.Ledger, error) {
+	scope, err := a.scope(cmd)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := a.openLedger(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	return &ledger.Ledger{Pool: pool, Scope: scope, Lease: a.Lease}, nil
+}
+
 // onLedger makes a command of run, with --json, --scope and -f.
 func (a *app) onLedger(cmd *cobra.Command, run func(l *ledger.Ledger, args []string) error) *cobra.Command {
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		scope, err := a.scope(cmd)
-		if err != nil {
-			return err
-		}
-		pool, err := a.openLedger(cmd.Context())
-		if err != nil {
-			return err
-		}
-		defer pool.Close()
-		return run(&ledger.Ledger{Pool: pool, Scope: scope, Lease: a.Lease}, args)
-	}
 	a.addScopeFlags(cmd)
 	addJSONFlag(cmd)
+	return a.runOnLedger(cmd, run)
+}
+
+// runOnLedger is onLedger for a command whose parent has those flags.
+func (a *app) runOnLedger(cmd *cobra.Command, run func(l *ledger.Ledger, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		l, err := a.openScope(cmd)
+		if err != nil {
+			return err
+		}
+		defer l.Pool.Close()
+		return run(l, args)
+	}
 	return cmd
 }
 
@@ -112,4 +140,9 @@ func (a *app) workerConfig(pool *pgxpool.Pool, file *opsfile.File, log *slog.Log
 		MaxBodyBytes: a.MaxBodyBytes, MaxDepth: a.MaxDepth, MaxRunning: a.MaxRunning, MaxBacklog: a.MaxBacklog,
 		MaxIntentBytes: a.MaxIntentBytes,
 	}
+}
+
+// quietConfig is workerConfig without a log.
+func (a *app) quietConfig(pool *pgxpool.Pool, file *opsfile.File) worker.Config {
+	return a.workerConfig(pool, file, slog.New(slog.DiscardHandler))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -28,31 +29,20 @@ func newOutboxCommand(a *app) *cobra.Command {
 
 func newOutboxListCommand(a *app) *cobra.Command {
 	var opts outbox.ListOptions
-	cmd := &cobra.Command{
-		Use: "list", Short: "List held rows, oldest first", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if opts.Limit < 1 {
-				return errors.New("--limit must be 1 or more")
-			}
-			opts.Scope, err = a.scope(cmd)
-			if err != nil {
-				return err
-			}
-			pool, err := a.openLedger(cmd.Context())
-			if err != nil {
-				return err
-			}
-			defer pool.Close()
-			rows, err := outbox.List(cmd.Context(), pool, opts)
-			if err != nil {
-				return err
-			}
-			return emit(cmd, append([]outbox.Row{}, rows...), func(w io.Writer) { printOutbox(w, rows, opts) })
-		},
-	}
+	cmd := &cobra.Command{Use: "list", Short: "List held rows, oldest first", Args: cobra.NoArgs}
 	cmd.Flags().BoolVar(&opts.All, "all", false, "list every unsent row, held or not")
 	cmd.Flags().IntVar(&opts.Limit, "limit", 100, "the most rows to list")
-	return cmd
+	return a.runOnLedger(cmd, func(l *ledger.Ledger, _ []string) error {
+		if opts.Limit < 1 {
+			return errors.New("--limit must be 1 or more")
+		}
+		opts.Scope = l.Scope
+		rows, err := outbox.List(cmd.Context(), l.Pool, opts)
+		if err != nil {
+			return err
+		}
+		return emit(cmd, append([]outbox.Row{}, rows...), func(w io.Writer) { printOutbox(w, rows, opts) })
+	})
 }
 
 func printOutbox(w io.Writer, rows []outbox.Row, opts outbox.ListOptions) {
@@ -92,72 +82,44 @@ type outboxOutcome struct {
 // newOutboxDecision makes a command that tries every row named, and fails if any could not be changed.
 func newOutboxDecision(a *app, verb, short, done string, recordAs ledger.Verb, apply func(context.Context, *pgxpool.Pool, int64, outbox.DecideOptions) error) *cobra.Command {
 	var opts outbox.DecideOptions
-	var by actorFlags
-	cmd := &cobra.Command{
-		Use: verb + " ID...", Short: short, Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			outcomes := make([]outboxOutcome, len(args))
-			for i, arg := range args {
-				outcomes[i].ID, err = strconv.ParseInt(arg, 10, 64)
-				if err != nil {
-					return fmt.Errorf("%q is not a row's number; take it from the ID column of `semel outbox list`", arg)
-				}
-			}
-			opts.Scope, err = a.scope(cmd)
+	var by ledger.Actor
+	cmd := &cobra.Command{Use: verb + " ID...", Short: short, Args: cobra.MinimumNArgs(1)}
+	addActorFlags(cmd, &by.Who, &by.Why)
+	cmd.Flags().BoolVar(&opts.AnyState, "any-state", false, "take a row even if it is not held")
+	return a.runOnLedger(cmd, func(l *ledger.Ledger, args []string) error {
+		ids, outcomes := make([]int64, len(args)), make([]outboxOutcome, len(args))
+		for i, arg := range args {
+			id, err := strconv.ParseInt(arg, 10, 64)
 			if err != nil {
-				return err
+				return fmt.Errorf("%q is not a row's number; take it from the ID column of `semel outbox list`", arg)
 			}
-			pool, err := a.openLedger(cmd.Context())
-			if err != nil {
-				return err
-			}
-			defer pool.Close()
-			var failures []error
-			err = recordRows(cmd.Context(), &ledger.Ledger{Pool: pool, Scope: opts.Scope, Lease: a.Lease}, recordAs, by.actor(), outcomes, func(id int64) error {
-				err := apply(cmd.Context(), pool, id, opts)
-				failures = append(failures, err)
-				return err
-			})
-			failures = append(failures, err)
-			return errors.Join(append(failures, emit(cmd, outcomes, func(w io.Writer) {
-				for _, o := range outcomes {
-					if o.Done {
-						fmt.Fprintf(w, "Row %d %s.\n", o.ID, done)
+			ids[i], outcomes[i].ID = id, id
+		}
+		opts.Scope, by.Who = l.Scope, a.who(by.Who)
+		failures := make([]error, len(ids))
+		// Only the rows that exist are recorded, each with the outcome of its first mention.
+		items, err := l.OutboxItems(cmd.Context(), ids)
+		if err == nil {
+			err = act.Record(cmd.Context(), l, recordAs, by, items, func() (ofItems []error) {
+				for i, id := range ids {
+					failures[i] = apply(cmd.Context(), l.Pool, id, opts)
+					outcomes[i].Done = failures[i] == nil
+					if failures[i] != nil {
+						outcomes[i].Error = failures[i].Error()
 					}
 				}
-			}))...)
-		},
-	}
-	by.add(cmd)
-	cmd.Flags().BoolVar(&opts.AnyState, "any-state", false, "take a row even if it is not held")
-	return cmd
-}
-
-// recordRows applies a change to each row, fills in its outcome, and records the act for those that exist.
-func recordRows(ctx context.Context, l *ledger.Ledger, verb ledger.Verb, by ledger.Actor, outcomes []outboxOutcome, apply func(id int64) error) error {
-	var ids []int64
-	for _, o := range outcomes {
-		ids = append(ids, o.ID)
-	}
-	items, err := l.OutboxItems(ctx, ids)
-	if err != nil {
-		return err
-	}
-	return act.Record(ctx, l, verb, by, items, func() (errs []error) {
-		first := map[int64]error{}
-		for i, o := range outcomes {
-			err := apply(o.ID)
-			outcomes[i].Done = err == nil
-			if err != nil {
-				outcomes[i].Error = err.Error()
-			}
-			if _, again := first[o.ID]; !again {
-				first[o.ID] = err
-			}
+				for _, item := range items {
+					ofItems = append(ofItems, failures[slices.Index(ids, item.Number)])
+				}
+				return ofItems
+			})
 		}
-		for _, item := range items {
-			errs = append(errs, first[item.Number])
-		}
-		return errs
+		return errors.Join(errors.Join(failures...), err, emit(cmd, outcomes, func(w io.Writer) {
+			for _, o := range outcomes {
+				if o.Done {
+					fmt.Fprintf(w, "Row %d %s.\n", o.ID, done)
+				}
+			}
+		}))
 	})
 }

@@ -35,6 +35,14 @@ func emit[T any](cmd *cobra.Command, value T, text func(io.Writer)) error {
 	return nil
 }
 
+// emitVerdict is emit for a report that says by itself whether the command failed.
+func emitVerdict[T any](cmd *cobra.Command, ok bool, value T, text func(io.Writer)) error {
+	if err := emit(cmd, value, text); err != nil || ok {
+		return err
+	}
+	return errReported
+}
+
 // printJSON also escapes the characters that JSON allows and a terminal would act on.
 func printJSON[T any](w io.Writer, value T) error {
 	var encoded, out strings.Builder
@@ -126,8 +134,10 @@ func stamp(t time.Time) string {
 }
 
 // brief cuts text that --json gives whole.
-func brief(text string) string {
-	if short := fmt.Sprintf("%.120s", text); short != text {
+func brief(text string) string { return shorten(text, 120) }
+
+func shorten(text string, runes int) string {
+	if short := fmt.Sprintf("%.*s", runes, text); short != text {
 		return short + "…"
 	}
 	return text

@@ -24,14 +24,15 @@ func newResumeCommand(a *app) *cobra.Command {
 
 func (a *app) pauseCommand(paused bool, outcome string, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cobra.ExactArgs(1)
-	var by actorFlags
-	by.add(cmd)
+	var by ledger.Actor
+	addActorFlags(cmd, &by.Who, &by.Why)
 	return a.onLedger(cmd, func(l *ledger.Ledger, args []string) error {
 		op, err := diagnose.Operation(cmd.Context(), l, args[0])
 		if err != nil {
 			return err
 		}
-		if err := l.SetPaused(cmd.Context(), op.Name, paused, by.actor()); err != nil {
+		by.Who = a.who(by.Who)
+		if err := l.SetPaused(cmd.Context(), op.Name, paused, by); err != nil {
 			return err
 		}
 		return emit(cmd, struct {

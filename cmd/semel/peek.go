@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/semel/semel/internal/ledger"
+	"github.com/semel/semel/internal/oncall/deadletter"
 	"github.com/semel/semel/internal/oncall/peek"
-	"github.com/semel/semel/internal/opsfile"
 )
 
-type peeking struct {
+type peekCommand struct {
 	*app
 	entity, session       string
 	limit                 int
@@ -37,7 +37,7 @@ type peekReport struct {
 }
 
 func newPeekCommand(a *app) *cobra.Command {
-	p := &peeking{app: a}
+	p := &peekCommand{app: a}
 	cmd := &cobra.Command{
 		Use:   "peek [QUEUE | TOPIC/subscriptions/NAME]",
 		Short: "Print a queue's messages without taking them",
@@ -60,7 +60,7 @@ func newPeekCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (p *peeking) checkFlags() error {
+func (p *peekCommand) checkFlags() error {
 	switch {
 	case !queuePattern.MatchString(p.entity):
 		return errors.New("name a queue, or TOPIC/subscriptions/NAME; for its dead letters, add --dead-letters")
@@ -72,7 +72,7 @@ func (p *peeking) checkFlags() error {
 	return nil
 }
 
-func (p *peeking) run(cmd *cobra.Command) error {
+func (p *peekCommand) run(cmd *cobra.Command) error {
 	ctx := cmd.Context()
 	if err := p.require(p.checkNamespace(), p.checkFlags()); err != nil {
 		return err
@@ -105,16 +105,13 @@ func (p *peeking) run(cmd *cobra.Command) error {
 
 type showFunc func(*azservicebus.ReceivedMessage) (peek.Message, error)
 
-func (p *peeking) masking(ctx context.Context, l *ledger.Ledger) (_ showFunc, err error) {
+func (p *peekCommand) masking(ctx context.Context, l *ledger.Ledger) (showFunc, error) {
 	if p.unmasked {
 		return func(m *azservicebus.ReceivedMessage) (peek.Message, error) { return peek.Unmasked(m), nil }, nil
 	}
-	var file *opsfile.File
-	if p.operationsPath() != "" {
-		file, err = p.inspectFile()
-		if err != nil {
-			return nil, fmt.Errorf("cannot tell what the operations file redacts; put this right, or run the command without the file:\n%w", err)
-		}
+	file, err := p.redactingFile()
+	if err != nil {
+		return nil, err
 	}
 	reader, err := peek.NewReader(ctx, file, l)
 	if strings.EqualFold(p.entity, p.Queue) {
@@ -123,7 +120,7 @@ func (p *peeking) masking(ctx context.Context, l *ledger.Ledger) (_ showFunc, er
 	return func(m *azservicebus.ReceivedMessage) (peek.Message, error) { return reader.Output(ctx, m) }, err
 }
 
-func (p *peeking) collect(cmd *cobra.Command, r *peekReport, show showFunc) error {
+func (p *peekCommand) collect(cmd *cobra.Command, r *peekReport, show showFunc) error {
 	ctx := cmd.Context()
 	client, err := p.newBusClient()
 	if err != nil {
@@ -141,7 +138,7 @@ func (p *peeking) collect(cmd *cobra.Command, r *peekReport, show showFunc) erro
 		}
 		read++
 		progress(read)
-		if peek.Partitioned(*m.SequenceNumber) && !r.Partial {
+		if deadletter.Partitioned(*m.SequenceNumber) && !r.Partial {
 			r.Partial, r.Notes = true, append(r.Notes, "It is partitioned, and Service Bus shows one partition at a time, so there may be more messages than these.")
 		}
 		if p.session != "" && (m.SessionID == nil || *m.SessionID != p.session) {
@@ -163,7 +160,7 @@ func (p *peeking) collect(cmd *cobra.Command, r *peekReport, show showFunc) erro
 	return nil
 }
 
-func (p *peeking) whyWithheld() string {
+func (p *peekCommand) whyWithheld() string {
 	note := "Some values are masked whole, because nothing shows which of their parts are redacted. "
 	if p.DatabaseURL == "" {
 		return note + "Set SEMEL_DATABASE_URL, or pass --unmasked to see everything."

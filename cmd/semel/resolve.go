@@ -1,13 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/user"
 	"slices"
 	"strings"
 
@@ -72,14 +69,13 @@ A filter is that of "semel list". Without --state or --superseded, it takes only
 	}
 	flags := cmd.Flags()
 	flags.StringVar((*string)(&dec.As), "as", "", "the `DECISION`: done, retry, run, correct, undo or cancel")
-	flags.Var(textFlag{&dec.Why}, "why", "the reason, for the record")
-	flags.Var(textFlag{&dec.Who}, "who", "who decided; else your user and host")
+	addActorFlags(cmd, &dec.Who, &dec.Why)
 	flags.Var(textFlag{&output}, "output", "the step's output as JSON, with done, correct or, if that output failed, undo; for work done by hand, the result")
 	flags.Var(textFlag{&dec.Step}, "step", "the step to correct, as ship or lines[3]; else the last that a person marked done")
 	flags.BoolVar(&dec.DryRun, "dry-run", false, "show what would happen, and change nothing")
 	addFilterFlags(cmd, &filter)
 	return a.onLedger(cmd, func(l *ledger.Ledger, args []string) error {
-		dec.Scope, dec.Output, dec.Who = l.Scope, json.RawMessage(output), cmp.Or(dec.Who, userAtHost())
+		dec.Scope, dec.Output, dec.Who = l.Scope, json.RawMessage(output), a.who(dec.Who)
 		if len(args) == 0 {
 			return resolveAll(cmd, l, dec, filter)
 		}
@@ -114,19 +110,6 @@ func checkResolve(dec worker.Decision, filter diagnose.Filter, output string, ar
 		return errors.New("--step goes with --as correct")
 	}
 	return nil
-}
-
-func userAtHost() string {
-	if who := strings.TrimSpace(os.Getenv("SEMEL_WHO")); who != "" {
-		return who
-	}
-	// A container's user often has no name.
-	name := fmt.Sprint("uid ", os.Getuid())
-	if u, err := user.Current(); err == nil {
-		name = u.Username
-	}
-	host, _ := os.Hostname() // The user alone will do.
-	return name + prefixed("@", host)
 }
 
 func resolveOne(cmd *cobra.Command, l *ledger.Ledger, dec worker.Decision, intent diagnose.Ref) (decided, error) {

@@ -3,20 +3,13 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/spf13/cobra"
 
 	"github.com/semel/semel/internal/opsfile"
-	"github.com/semel/semel/internal/web/auth"
-	"github.com/semel/semel/worker"
 )
 
 // closeWait bounds what is left to close once the worker has drained.
@@ -47,23 +40,6 @@ func unlessStopped(ctx context.Context, err error) error {
 		return nil
 	}
 	return err
-}
-
-// A service is a worker with what stands around it.
-type service struct {
-	pool   *pgxpool.Pool
-	file   *opsfile.File
-	log    *slog.Logger
-	worker *worker.Worker
-	auth   *auth.Authenticator
-	api    http.Handler
-	// These two are nil until the console is on.
-	console     http.Handler
-	stopConsole func()
-
-	// postgresAway is why a standby's replica has no worker yet.
-	postgresAway atomic.Pointer[error]
-	wasReady     atomic.Bool
 }
 
 // serve runs a worker and its HTTP server until ctx ends.
@@ -109,94 +85,4 @@ func (a *app) serve(ctx context.Context, file *opsfile.File, log *slog.Logger) e
 	}
 	log.Info("stopped")
 	return nil
-}
-
-// newService makes a worker that is not yet running. The caller closes the result, which closes file.
-func (a *app) newService(ctx context.Context, file *opsfile.File, tel *telemetry) (*service, error) {
-	pool, err := a.openLedger(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return a.serviceOn(pool, file, tel)
-}
-
-// serviceOn is newService without a look at the database. It takes pool over.
-func (a *app) serviceOn(pool *pgxpool.Pool, file *opsfile.File, tel *telemetry) (_ *service, err error) {
-	cfg := a.workerConfig(pool, file, tel.log)
-	cfg.ServiceBus, cfg.Queue, cfg.Sessions = a.newBusClient, a.Queue, a.Sessions
-	cfg.TracerProvider, cfg.MeterProvider = tel.tracers, tel.meters
-	cfg.ReadDedupWindow = a.windowReader()
-	s := &service{pool: pool, file: file, log: tel.log}
-	s.worker, err = worker.New(cfg)
-	if err == nil {
-		err = a.addAPI(s)
-	}
-	if err != nil {
-		s.close()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *service) close() {
-	s.file.Close()
-	s.closePool()
-}
-
-// closePool first ends the console's work, which needs the pool to hand back what it has begun.
-func (s *service) closePool() {
-	if s.stopConsole != nil {
-		s.stopConsole()
-	}
-	closePool(s.pool)
-}
-
-type httpServer struct {
-	server *http.Server
-	addr   string
-	served chan error
-}
-
-// listen serves at SEMEL_HTTP_ADDR, and calls ended when that stops for any reason.
-func (a *app) listen(handler http.Handler, log *slog.Logger, ended func()) (*httpServer, error) {
-	return listenAt("SEMEL_HTTP_ADDR", a.HTTPAddr, handler, log, ended)
-}
-
-func listenAt(setting, addr string, handler http.Handler, log *slog.Logger, ended func()) (*httpServer, error) {
-	listener, err := net.Listen("tcp", addr)
-	if err != nil {
-		return nil, badSetting(setting, fmt.Sprintf("cannot be used (%v); port 0 takes any free port", err))
-	}
-	h := &httpServer{addr: listener.Addr().String(), served: make(chan error, 1), server: &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
-		// Longer than the API's longest wait. It sets tighter deadlines of its own.
-		ReadTimeout: 3 * time.Minute, WriteTimeout: 3 * time.Minute,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}}
-	go func() {
-		h.served <- h.server.Serve(listener)
-		ended()
-	}()
-	return h, nil
-}
-
-// close returns the error that had ended the server, if one had.
-func (h *httpServer) close() error {
-	closing, cancel := context.WithTimeout(context.Background(), closeWait)
-	defer cancel()
-	if h.server.Shutdown(closing) != nil {
-		h.server.Close()
-	}
-	if err := <-h.served; !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serving HTTP: %w", err)
-	}
-	return nil
-}
-
-func (a *app) routes(s *service) *http.ServeMux {
-	mux := http.NewServeMux()
-	mux.Handle("/v1/", s.api)
-	mux.Handle(auth.SignInPath, s.auth.SignIn(s.log))
-	mux.Handle("/", a.console(s))
-	return mux
 }

@@ -25,7 +25,7 @@ type replica struct {
 	*app
 	file      *opsfile.File
 	telemetry *telemetry
-	// standby answers while no worker runs. Its own never does, and its pool connects only when asked.
+	// standby answers while no worker runs. Its own worker is never run, and its pool connects only when asked.
 	standby       *service
 	pages, probes handlerSwitch
 }

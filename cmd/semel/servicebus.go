@@ -74,6 +74,10 @@ func (a *app) busAddress() string {
 	return ""
 }
 
+var emulatorPattern = regexp.MustCompile(`(?i)UseDevelopmentEmulator\s*=\s*true`)
+
+func (a *app) usesEmulator() bool { return emulatorPattern.MatchString(a.ConnectionString) }
+
 // input names the queue with its namespace, so that environments with one queue name are told apart.
 func (a *app) input() string {
 	if strings.TrimSpace(os.Getenv("SEMEL_QUEUE")) == "" && a.Namespace+a.ConnectionString == "" {

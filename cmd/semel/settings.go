@@ -60,7 +60,6 @@ type settings struct {
 	LogLevel  slog.Level    `envconfig:"SEMEL_LOG_LEVEL" example:"debug"`
 	LogGauges time.Duration `envconfig:"SEMEL_LOG_GAUGES" example:"1m"`
 
-	// Who is read by userAtHost.
 	Who string `envconfig:"SEMEL_WHO" example:"ops@contoso.com"`
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/envelope"
 	"github.com/semel/semel/internal/local/testbed"
 	"github.com/semel/semel/internal/local/testrun"
 	"github.com/semel/semel/internal/opsfile"
@@ -158,7 +157,6 @@ func (t *tester) suite(path string, fileGiven bool) (testrun.Suite, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
-	setup, _ := io.ReadAll(envelope.UTF8(bytes.NewReader(saved))) // Reading from memory cannot fail.
-	err = s.Load(path, string(setup))
+	err = s.Load(path, opsfile.SetupSQL(saved))
 	return s, err
 }

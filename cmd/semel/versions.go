@@ -48,10 +48,9 @@ func newSetVersionCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&cleared, "clear", false, "forget the version, so that any can run next")
-	cmd.Flags().Var(textFlag{&change.Why}, "why", "the reason, for the record")
-	cmd.Flags().Var(textFlag{&change.Who}, "who", "who decided; else your user and host")
+	addActorFlags(cmd, &change.Who, &change.Why)
 	return a.onVersions(cmd, func(l *ledger.Ledger, operation string, args []string) error {
-		change.Scope, change.Operation, change.Who = l.Scope, operation, cmp.Or(change.Who, userAtHost())
+		change.Scope, change.Operation, change.Who = l.Scope, operation, a.who(change.Who)
 		change.Entity, change.Version = args[1], strings.Join(args[2:], "")
 		return worker.SetVersion(cmd.Context(), l.Pool, change)
 	})

@@ -4,17 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"regexp"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/coder/websocket"
 )
 
-var emulatorPart = regexp.MustCompile(`(?i)UseDevelopmentEmulator=true`)
-
 // usesWebSockets is false for an emulator, such as the bus of `semel dev`, which has only AMQP.
 func (a *app) usesWebSockets() bool {
-	return a.Transport == "websockets" && !emulatorPart.MatchString(a.ConnectionString)
+	return a.Transport == "websockets" && !a.usesEmulator()
 }
 
 // dialWebSocket connects through Go's default HTTP client, which honours HTTPS_PROXY and NO_PROXY.

@@ -1,6 +1,7 @@
 package opsfile
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -148,14 +149,19 @@ func (l *testLoader) read(n *yaml.Node) []byte {
 	return data
 }
 
+// SetupSQL decodes a file of setup SQL, which may be UTF-16 or start with a byte order mark.
+func SetupSQL(file []byte) string {
+	sql, _ := io.ReadAll(envelope.UTF8(bytes.NewReader(file))) // Reading from memory cannot fail.
+	return string(sql)
+}
+
 // setup reads SQL, or the names of files that hold it.
 func (l *testLoader) setup(n *yaml.Node) string {
 	var parts []string
 	for _, item := range oneOrMany(n) {
 		sql := l.text(item)
 		if strings.EqualFold(filepath.Ext(sql), ".sql") && !strings.Contains(sql, "\n") {
-			text, _ := io.ReadAll(envelope.UTF8(strings.NewReader(string(l.read(item))))) // Reading from memory cannot fail.
-			sql = string(text)
+			sql = SetupSQL(l.read(item))
 		}
 		parts = append(parts, sql)
 	}
@@ -217,7 +223,7 @@ func (l *testLoader) send(n *yaml.Node) []Send {
 
 func (l *testLoader) messagesIn(n *yaml.Node) (bodies [][]byte) {
 	data := l.read(n)
-	for m, err := range envelope.ReadFile(strings.NewReader(string(data)), maxTestBytes) {
+	for m, err := range envelope.ReadFile(bytes.NewReader(data), maxTestBytes) {
 		if err != nil {
 			l.fail(n, fmt.Sprintf("%s: %v", n.Value, err), "")
 			return nil

@@ -129,19 +129,24 @@ func (r Reader) identify(ctx context.Context, l *Letter, m worker.Message) error
 	return r.judge(ctx, l, op, id)
 }
 
+// OperationsIn describes a file's operations as the ledger would, once under each name that they have had.
+func OperationsIn(file *opsfile.File) (all []ledger.Served) {
+	for _, op := range file.Operations {
+		recipe := opsfile.Recipe(op)
+		for _, name := range append([]string{op.Name}, op.RenamedFrom...) {
+			all = append(all, ledger.Served{Name: name, Registration: ledger.Registration{KeyRecipe: recipe}})
+		}
+	}
+	return all
+}
+
 // mask hides the message's secrets in what the letter says of it. An earlier worker, with
 // fewer paths, may have written that. A message that names no known operation may be for any.
 func (r Reader) mask(l *Letter, body, properties map[string]any) error {
 	var policies diagnose.Policies
 	operations := slices.DeleteFunc(slices.Clone(r.Served), func(op ledger.Served) bool { return op.Scope != r.Ledger.Scope })
 	if r.File != nil {
-		policies = r.File.Policies
-		for _, op := range r.File.Operations {
-			recipe := opsfile.Recipe(op)
-			for _, name := range append([]string{op.Name}, op.RenamedFrom...) {
-				operations = append(operations, ledger.Served{Name: name, Registration: ledger.Registration{KeyRecipe: recipe}})
-			}
-		}
+		policies, operations = r.File.Policies, append(operations, OperationsIn(r.File)...)
 	}
 	if named := slices.DeleteFunc(slices.Clone(operations), func(op ledger.Served) bool { return !strings.EqualFold(op.Name, l.Operation) }); len(named) > 0 {
 		operations = named
@@ -187,7 +192,8 @@ func (r Reader) judge(ctx context.Context, l *Letter, op worker.Operation, id wo
 		first, unusable := worker.Identify(op, worker.Message{Body: body, Properties: object(properties)})
 		same = unusable == nil && bytes.Equal(first.Fingerprint, id.Fingerprint)
 	}
-	switch l.Done = same && intent.State == machine.Completed; {
+	l.Done = same && intent.State == machine.Completed
+	switch {
 	case !same:
 		l.Work = fmt.Sprintf("still conflicts: its key is %s with other content", intent.State)
 	case !l.Done:

@@ -47,8 +47,11 @@ type Queue struct {
 	undecodable map[int64]bool
 }
 
-// Partitioned reports whether All has met a message of a partitioned entity. One partition
-// answers each peek there, so All can miss messages.
+// Partitioned reports whether a sequence number is that of a partitioned entity. One partition
+// answers each peek there, so paging can miss messages.
+func Partitioned(sequence int64) bool { return sequence>>partitionShift != 0 }
+
+// Partitioned reports whether All has met a message of a partitioned entity.
 func (q *Queue) Partitioned() bool { return q.partitioned }
 
 // Open does not connect. Closing the client closes the Queue.
@@ -83,8 +86,8 @@ func Peek(ctx context.Context, r *azservicebus.Receiver, from int64, n int) ([]*
 	return messages, err
 }
 
-// survive catches the SDK's panic at a DeadLetterReason that is not a string.
-func survive(err *error) {
+// recoverSDKPanic catches the SDK's panic at a DeadLetterReason that is not a string.
+func recoverSDKPanic(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("the Service Bus SDK cannot read a message: %v", cause)
 	}
@@ -107,7 +110,7 @@ func (q *Queue) All(ctx context.Context) iter.Seq2[*azservicebus.ReceivedMessage
 			}
 			for _, m := range page {
 				from = *m.SequenceNumber + 1
-				q.partitioned = q.partitioned || *m.SequenceNumber>>partitionShift != 0
+				q.partitioned = q.partitioned || Partitioned(*m.SequenceNumber)
 				if bus.Undecodable(m) {
 					q.undecodable[*m.SequenceNumber] = true
 				}
@@ -226,13 +229,13 @@ func (q *Queue) Remove(ctx context.Context, sequences []int64, keep Keep, progre
 }
 
 func (q *Queue) receive(ctx context.Context, until time.Time, n int) (batch []*azservicebus.ReceivedMessage, err error) {
-	defer survive(&err)
+	defer recoverSDKPanic(&err)
 	waiting, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	if len(q.undecodable) > 0 {
-		n = 1 // Such a message takes the rest of its batch with it.
+		n = 1 // The rest of a batch with an undecodable message would be dropped.
 	}
-	// It also ends the link, with no error. It then stays locked, and the next link gets past it.
+	// An undecodable message also ends the link, with no error. It then stays locked, so the next link gets past it.
 	for range len(q.undecodable) + 1 {
 		batch, err = q.receiver.ReceiveMessages(waiting, n, nil)
 		if len(batch) > 0 || err != nil {
@@ -252,7 +255,7 @@ func (q *Queue) receive(ctx context.Context, until time.Time, n int) (batch []*a
 	return nil, err
 }
 
-// remove keeps first, so that a crash leaves two copies and never none.
+// remove calls keep before it completes the message, so that a crash leaves two copies and never none.
 func (q *Queue) remove(ctx context.Context, m *azservicebus.ReceivedMessage, keep Keep) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

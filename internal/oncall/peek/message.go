@@ -15,6 +15,7 @@ import (
 	"github.com/semel/semel/internal/bus"
 	"github.com/semel/semel/internal/envelope"
 	"github.com/semel/semel/internal/ledger"
+	"github.com/semel/semel/internal/oncall/deadletter"
 	"github.com/semel/semel/internal/oncall/diagnose"
 	"github.com/semel/semel/internal/opsfile"
 	"github.com/semel/semel/internal/redact"
@@ -70,11 +71,7 @@ func NewReader(ctx context.Context, file *opsfile.File, l *ledger.Ledger) (*Read
 			}
 		}
 	}
-	for _, op := range r.file.Operations {
-		for _, name := range append([]string{op.Name}, op.RenamedFrom...) {
-			r.operations = append(r.operations, ledger.Served{Name: name, Registration: ledger.Registration{KeyRecipe: opsfile.Recipe(op)}})
-		}
-	}
+	r.operations = append(r.operations, deadletter.OperationsIn(r.file)...)
 	return r, nil
 }
 
@@ -132,7 +129,7 @@ func (r *Reader) Input(m *azservicebus.ReceivedMessage) (Message, error) {
 	shown := Unmasked(m)
 	env, err := read(shown.Body)
 	if err != nil {
-		// The worker's word on a body that it could not read quotes no values, and is all that there is to go by.
+		// The description of an unreadable body quotes no values and is the only clue, so only credentials are masked in it.
 		masked, err := r.mask(shown, r.operations, nil)
 		masked.Description = redact.Policy{}.Mask(nil, nil).Text(shown.Description)
 		return masked, err
@@ -189,5 +186,5 @@ func (r *Reader) mask(shown Message, operations []ledger.Served, request []byte)
 	return shown, nil
 }
 
-// blind tells a mask that hides every text. No secret is a lone space.
+// blind reports whether a mask hides every text. No secret is a lone space.
 func blind(mask *redact.Mask) bool { return mask.Text(" ") != " " }

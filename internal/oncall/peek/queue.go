@@ -12,15 +12,7 @@ import (
 	"github.com/semel/semel/internal/oncall/deadletter"
 )
 
-const (
-	pageSize = 100
-	// partitionShift is where a sequence number holds its partition.
-	partitionShift = 48
-)
-
-// Partitioned reports whether a sequence number is that of a partitioned entity. One partition
-// answers each peek there, so [All] can miss messages.
-func Partitioned(sequence int64) bool { return sequence>>partitionShift != 0 }
+const pageSize = 100
 
 // All peeks at each message of a queue or "TOPIC/subscriptions/NAME" from a sequence number on,
 // and ends at the first error. It locks no message and no session. Closing the client closes its links.
