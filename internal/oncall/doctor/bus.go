@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -88,10 +87,6 @@ func (b Bus) Check(ctx context.Context, connect func() (*azservicebus.Client, er
 		unread = errors.New("there is no such queue or subscription")
 	}
 	return slices.Concat(queue.Findings(), []Finding{b.sessions(sessions)}, b.input(input, unread), sending, deduplication)
-}
-
-func mentionsSessions(refusal *amqp.Error) bool {
-	return strings.Contains(strings.ToLower(refusal.Description), "session")
 }
 
 func canSend(ctx context.Context, connect func() (*azservicebus.Client, error), name string) Finding {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -18,6 +19,8 @@ const (
 	oldestPostgres = 15
 	// countLimit keeps the checks quick when much has gone wrong.
 	countLimit = 10_000
+	// restoreMatters is about as long as Power Automate can resubmit a run.
+	restoreMatters = 30 * 24 * time.Hour
 )
 
 type server struct {
@@ -50,8 +53,8 @@ func Database(ctx context.Context, l *ledger.Ledger, policies diagnose.Policies,
 		return append(findings, found("migrations", Failed, "%v", err), found("waiting work", Unchecked, "the tables cannot be read"))
 	}
 	findings = append(findings, found("migrations", OK, "all applied"), writes(ctx, l),
-		sound("tables", "plain, and on this server", schema.CheckTables(ctx, l.Pool)),
-		sound("advisory locks", "new connections share them", l.CheckOneServer(ctx)))
+		failedIf("tables", "plain, and on this server", schema.CheckTables(ctx, l.Pool)),
+		failedIf("advisory locks", "new connections share them", l.CheckOneServer(ctx)))
 	work, err := ReadWork(ctx, l, policies, countLimit)
 	if err != nil {
 		return append(findings, found("waiting work", Unchecked, "%v", err))
@@ -103,10 +106,15 @@ func checkServer(ctx context.Context, pool *pgxpool.Pool) ([]Finding, error) {
 	}, nil
 }
 
-// unless returns a finding that is OK unless wrong.
-func unless(wrong bool, check, fine string, status Status, format string, args ...any) Finding {
-	if wrong {
-		return found(check, status, format, args...)
+func restores(ctx context.Context, l *ledger.Ledger) Finding {
+	const check = "restores"
+	all, _, err := l.Judge(ctx, ledger.OnlyLook)
+	if err != nil {
+		return found(check, Unchecked, "%v", err)
 	}
-	return Finding{Check: check, Status: OK, Detail: fine}
+	if len(all) == 0 || time.Since(all[len(all)-1].NoticedAt) > restoreMatters {
+		return found(check, OK, "none within 30 days")
+	}
+	last := all[len(all)-1]
+	return found(check, Warning, "the database is a restored copy, as %s; %s", last.Evidence, last.Advice())
 }

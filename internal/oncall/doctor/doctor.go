@@ -28,10 +28,23 @@ func found(check string, status Status, format string, args ...any) Finding {
 	return Finding{Check: check, Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
-// saying gives a finding its headline, unless it is OK.
-func (f Finding) saying(format string, args ...any) Finding {
+// withHeadline gives a finding its headline, unless it is OK.
+func (f Finding) withHeadline(format string, args ...any) Finding {
 	if f.Status != OK {
 		f.Headline = fmt.Sprintf(format, args...)
 	}
 	return f
+}
+
+// unless returns a finding that is OK unless wrong.
+func unless(wrong bool, check, fine string, status Status, format string, args ...any) Finding {
+	if wrong {
+		return found(check, status, format, args...)
+	}
+	return Finding{Check: check, Status: OK, Detail: fine}
+}
+
+// failedIf returns a finding that fails with err, if there is one.
+func failedIf(check, fine string, err error) Finding {
+	return unless(err != nil, check, fine, Failed, "%v", err)
 }

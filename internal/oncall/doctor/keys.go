@@ -7,15 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/semel/semel/internal/ledger"
 	"github.com/semel/semel/worker"
 )
 
 const (
 	// shortRetention is less than a dead letter or a failed run often waits for a person.
 	shortRetention = 7 * 24 * time.Hour
-	// restoreMatters is about as long as Power Automate can resubmit a run.
-	restoreMatters = 30 * 24 * time.Hour
 )
 
 // Retention checks how long each operation keeps its keys.
@@ -43,17 +40,4 @@ func Deploy(ctx context.Context, w *worker.Worker) Finding {
 		refusals = append(refusals, r.Message)
 	}
 	return unless(refusals != nil, check, "the file's fit the ledger", Failed, "`semel run` would refuse the file: %s", strings.Join(refusals, ". "))
-}
-
-func restores(ctx context.Context, l *ledger.Ledger) Finding {
-	const check = "restores"
-	all, _, err := l.Judge(ctx, ledger.OnlyLook)
-	if err != nil {
-		return found(check, Unchecked, "%v", err)
-	}
-	if len(all) == 0 || time.Since(all[len(all)-1].NoticedAt) > restoreMatters {
-		return found(check, OK, "none within 30 days")
-	}
-	last := all[len(all)-1]
-	return found(check, Warning, "the database is a restored copy, as %s; %s", last.Evidence, last.Advice())
 }

@@ -66,12 +66,12 @@ func LookAt(ctx context.Context, connect func() (*azservicebus.Client, error), n
 	default:
 		count := capped(len(q.Dead), MaxDead)
 		q.Letters = unless(len(q.Dead) > 0, CheckDeadLetters, "none", Warning, "%s; see `semel deadletters list`", count).
-			saying("%s not recorded, and dead-lettered", plural(count, "message was", "messages were"))
+			withHeadline("%s not recorded, and dead-lettered", plural(count, "message was", "messages were"))
 	}
 	front, err := peek(ctx, client, name, 0, frontMessages, false)
-	refusal, refused := errors.AsType[*amqp.Error](err)
+	_, refused := errors.AsType[*amqp.Error](err)
 	switch {
-	case refused && mentionsSessions(refusal):
+	case bus.NeedsSession(err):
 		q.sessions = new(true)
 		front, err = peek(ctx, client, name, 0, frontMessages, true)
 	case err == nil:
@@ -93,7 +93,7 @@ func LookAt(ctx context.Context, connect func() (*azservicebus.Client, error), n
 	}
 	age := q.OldestFor.Round(time.Second)
 	q.Waiting = unless(q.OldestFor > Overdue, CheckQueue, "none is older than a minute", Warning, "the oldest has waited %v, so workers are missing or full", age).
-		saying("Messages have waited in %s for %v", name, age)
+		withHeadline("Messages have waited in %s for %v", name, age)
 	return q
 }
 

@@ -96,11 +96,11 @@ func (w Work) Findings() []Finding {
 			"intent keeps meeting locks or a lack of resources", "intents keep meeting locks or a lack of resources",
 			func(op ledger.OperationHealth) int { return op.Stalled }),
 		unless(w.Held > 0, CheckHeld, "none", Warning, "%s; see `semel outbox list`", held).
-			saying("%s held in the outbox", plural(held, "result is", "results are")),
+			withHeadline("%s held in the outbox", plural(held, "result is", "results are")),
 		unless(w.UnsentFor > Overdue, CheckUnsent, "none is older than a minute", Warning, "the oldest has waited %v; see `semel outbox list --all`", unsentFor).
-			saying("Results have waited %v to be sent", unsentFor),
+			withHeadline("Results have waited %v to be sent", unsentFor),
 		unless(w.StuckDeferred > 0, CheckDeferred, "none", Warning, "%s refused, or waiting for over %v; see `semel deadletters list`", deferred, ledger.StuckAfter).
-			saying("%s not been recorded", plural(deferred, "deferred message has", "deferred messages have")),
+			withHeadline("%s not been recorded", plural(deferred, "deferred message has", "deferred messages have")),
 	}
 }
 
@@ -110,25 +110,26 @@ func (w Work) workers() Finding {
 	}
 	// A replica of schema 3 gives no other sign.
 	served := slices.ContainsFunc(w.Operations, func(op ledger.OperationHealth) bool { return op.UnservedFor < LiveWithin })
-	return unless(!served, CheckWorkers, "one was seen a moment ago", Warning, "none is serving this scope; start `semel run`").saying("No worker is running")
+	return unless(!served, CheckWorkers, "one was seen a moment ago", Warning, "none is serving this scope; start `semel run`").withHeadline("No worker is running")
 }
 
 func (w Work) intake() Finding {
 	receivers := slices.DeleteFunc(w.Live(), func(r ledger.SeenReplica) bool { return r.Queue == "" })
 	cutOff := slices.DeleteFunc(slices.Clone(receivers), func(r ledger.SeenReplica) bool { return r.Trouble == "" })
-	switch first := append(cutOff, ledger.SeenReplica{})[0]; len(cutOff) {
+	switch len(cutOff) {
 	case 0:
 		return found(CheckIntake, OK, "no worker is cut off from its queue")
 	case len(receivers):
-		return CutOff(first.Queue, first.Trouble)
+		return CutOff(cutOff[0].Queue, cutOff[0].Trouble)
 	default:
-		return found(CheckIntake, Warning, "%s: %s", first.Host, first.Trouble).saying("%d of %d workers cannot receive from %s", len(cutOff), len(receivers), first.Queue)
+		first := cutOff[0]
+		return found(CheckIntake, Warning, "%s: %s", first.Host, first.Trouble).withHeadline("%d of %d workers cannot receive from %s", len(cutOff), len(receivers), first.Queue)
 	}
 }
 
 // CutOff is the finding for a queue from which nobody receives.
 func CutOff(queue, trouble string) Finding {
-	return found(CheckIntake, Failed, "%s", trouble).saying("Cut off from the queue %s: messages wait there, and nothing new runs", queue)
+	return found(CheckIntake, Failed, "%s", trouble).withHeadline("Cut off from the queue %s: messages wait there, and nothing new runs", queue)
 }
 
 func (w Work) targets() Finding {
@@ -148,7 +149,7 @@ func (w Work) targets() Finding {
 		parts = append(parts, "failing: "+strings.Join(failing, ", "))
 	}
 	return unless(names != nil, CheckTargets, "none is failing, and no breaker is open", Warning, "%s", strings.Join(parts, "; ")).
-		saying("Calls to %s are failing", strings.Join(names, ", "))
+		withHeadline("Calls to %s are failing", strings.Join(names, ", "))
 }
 
 func (w Work) flagged(check, fine, advice, headline string, has func(ledger.OperationHealth) bool) Finding {
@@ -159,7 +160,7 @@ func (w Work) flagged(check, fine, advice, headline string, has func(ledger.Oper
 		}
 	}
 	list := strings.Join(names, ", ")
-	return unless(names != nil, check, fine, Warning, "%s: %s", list, advice).saying(headline, list)
+	return unless(names != nil, check, fine, Warning, "%s: %s", list, advice).withHeadline(headline, list)
 }
 
 func (w Work) counted(check, advice, one, many string, count func(ledger.OperationHealth) int) Finding {
@@ -174,7 +175,7 @@ func (w Work) counted(check, advice, one, many string, count func(ledger.Operati
 			orMore = " or more"
 		}
 	}
-	return unless(parts != nil, check, "none", Warning, "%s; %s", strings.Join(parts, ", "), advice).saying("%s", plural(fmt.Sprint(total, orMore), one, many))
+	return unless(parts != nil, check, "none", Warning, "%s; %s", strings.Join(parts, ", "), advice).withHeadline("%s", plural(fmt.Sprint(total, orMore), one, many))
 }
 
 func capped(n, limit int) string {

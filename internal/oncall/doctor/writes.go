@@ -36,8 +36,3 @@ func writes(ctx context.Context, l *ledger.Ledger) Finding {
 	}
 	return found("writes", OK, "the server took one, which was rolled back")
 }
-
-// sound is the finding for a check that `semel run` makes too.
-func sound(check, fine string, err error) Finding {
-	return unless(err != nil, check, fine, Failed, "%v", err)
-}
