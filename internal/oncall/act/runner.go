@@ -124,7 +124,7 @@ func (r *Runner) decide(ctx context.Context, a ledger.Act, items []ledger.Item) 
 	return nil
 }
 
-// begin says, before an item is changed, that it may have been.
+// begin marks an item as started before it is changed, so that a takeover knows it may be done.
 func (r *Runner) begin(ctx context.Context, a ledger.Act, item ledger.Item) error {
 	item.Outcome = ledger.Started
 	return r.Ledger.SettleItems(ctx, a.ID, item)
@@ -142,7 +142,7 @@ func gone(item ledger.Item, why string) ledger.Item {
 func (r *Runner) changeRow(ctx context.Context, a ledger.Act, item ledger.Item) error {
 	l := r.Ledger
 	if a.Verb == ledger.Resend && item.Outcome == ledger.Started {
-		// It may have left and be in doubt anew, and one word releases it only once.
+		// The row may have been sent and be in doubt again, and one decision must release it only once.
 		there, err := l.OutboxItems(ctx, []int64{item.Number})
 		if err != nil {
 			return err
@@ -188,7 +188,7 @@ func (r *Runner) removeLetters(ctx context.Context, a ledger.Act, items []ledger
 		return err
 	}
 	// A replica that died at this act may have left letters locked. They are waited for, and no later one passes them.
-	patient := time.Since(a.At) < awaitLocksFor && slices.ContainsFunc(items, func(i ledger.Item) bool { return i.Outcome == ledger.Started })
+	awaitLocked := time.Since(a.At) < awaitLocksFor && slices.ContainsFunc(items, func(i ledger.Item) bool { return i.Outcome == ledger.Started })
 	wanted := map[uuid.UUID]ledger.Item{}
 	for _, item := range items {
 		wanted[item.Target] = item
@@ -210,7 +210,7 @@ func (r *Runner) removeLetters(ctx context.Context, a ledger.Act, items []ledger
 		}
 		ahead := slices.Clone(sequences)
 		outcomes = q.Remove(ctx, sequences, func(ctx context.Context, m *azservicebus.ReceivedMessage) error {
-			if patient && slices.ContainsFunc(ahead, func(n int64) bool { return q.Precedes(n, *m.SequenceNumber) }) {
+			if awaitLocked && slices.ContainsFunc(ahead, func(n int64) bool { return q.Precedes(n, *m.SequenceNumber) }) {
 				return deadletter.ErrLocked
 			}
 			ahead = slices.DeleteFunc(ahead, func(n int64) bool { return n == *m.SequenceNumber })
@@ -226,10 +226,10 @@ func (r *Runner) removeLetters(ctx context.Context, a ledger.Act, items []ledger
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if patient && unread != nil {
+	if awaitLocked && unread != nil {
 		return unread
 	}
-	if patient && slices.Contains(slices.Collect(maps.Values(outcomes)), deadletter.ErrLocked) {
+	if awaitLocked && slices.Contains(slices.Collect(maps.Values(outcomes)), deadletter.ErrLocked) {
 		return deadletter.ErrLocked
 	}
 	for n, item := range items {

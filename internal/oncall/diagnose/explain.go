@@ -41,7 +41,7 @@ func Explain(ctx context.Context, l *ledger.Ledger, operation, key string, opts 
 	if err != nil {
 		return nil, err
 	}
-	arrivals := &digest{History: cause.NewHistory(), causes: map[cause.Cause]*CauseCount{}}
+	arrivals := &arrivalSample{History: cause.NewHistory(), causes: map[cause.Cause]*CauseCount{}}
 	story, err := l.Story(ctx, op.Name, stored, shownAttempts, arrivals.add)
 	if err != nil {
 		return nil, err
@@ -112,113 +112,6 @@ func itemOf(item int) *int {
 	return &item
 }
 
-// A digest judges every arrival, and keeps those worth showing.
-type digest struct {
-	*cause.History
-	causes    map[cause.Cause]*CauseCount
-	conflicts int
-	// latest is a ring of those that are not in kept.
-	kept, latest []Arrival
-	passed       int
-}
-
-func (d *digest) add(row ledger.Arrival) {
-	seen := cause.See(row.Origin)
-	f, run := d.Add(seen), seen.Run
-	a := Arrival{
-		N: row.N, ArrivedAt: row.ArrivedAt.UTC(), Cause: f.Cause, Overlapped: f.Overlapped, Evidence: d.Evidence(&seen, f),
-		Like: f.Like + 1, Advice: advise(f.Cause, f.Overlapped), Conflict: row.Conflict,
-		Source: seen.Source, Sequence: seen.Sequence, MessageID: seen.MessageID, SentAt: seen.SentAt.UTC(),
-		Workflow: run.Workflow, WorkflowVersion: run.Version, Trigger: run.Trigger, Run: run.ID, RunStart: run.Start,
-		ResubmitOf: run.ResubmitOf, Action: run.Action, Iteration: run.Iteration,
-	}
-	notable := d.Count() <= shownArrivals
-	if f.Cause != cause.First {
-		notable = count(d.causes, f.Cause, f.Overlapped, row.Conflict != "") == 1 || notable
-	}
-	if row.Conflict != "" {
-		a.Advice = cause.ConflictAdvice
-		d.conflicts++
-		notable = notable || d.conflicts <= shownArrivals
-	}
-	switch {
-	case notable:
-		d.kept = append(d.kept, a)
-		return
-	case d.passed < shownArrivals:
-		d.latest = append(d.latest, a)
-	default:
-		d.latest[d.passed%shownArrivals] = a
-	}
-	d.passed++
-}
-
-func advise(why cause.Cause, overlapped bool) string {
-	if overlapped {
-		return why.Advice() + cause.OverlapAdvice
-	}
-	return why.Advice()
-}
-
-// count adds a duplicate, and returns how many have had its cause.
-func count(causes map[cause.Cause]*CauseCount, why cause.Cause, overlapped, conflict bool) int {
-	c := causes[why]
-	if c == nil {
-		c = &CauseCount{Cause: why}
-		causes[why] = c
-	}
-	c.Count++
-	if overlapped {
-		c.Overlapped++
-	}
-	if conflict {
-		c.Conflicts++
-	}
-	return c.Count
-}
-
-func inOrder(causes map[cause.Cause]*CauseCount) []CauseCount {
-	list := []CauseCount{}
-	for _, why := range cause.All() {
-		if c := causes[why]; c != nil {
-			c.Advice = advise(why, c.Overlapped > 0)
-			if c.Conflicts == c.Count {
-				c.Advice = "A conflict. " + cause.ConflictAdvice
-			} else if c.Conflicts > 0 {
-				c.Advice = fmt.Sprintf("%d in conflict. %s For the rest: %s", c.Conflicts, cause.ConflictAdvice, c.Advice)
-			}
-			list = append(list, *c)
-		}
-	}
-	return list
-}
-
-func (e *Explanation) addArrivals(d *digest, m mask) {
-	e.Arrivals = slices.Concat(d.kept, d.latest)
-	slices.SortFunc(e.Arrivals, func(a, b Arrival) int { return cmp.Compare(a.N, b.N) })
-	if len(e.Arrivals) < d.Count() {
-		e.note("%d of %d arrivals are shown: the first %d, the latest %[3]d, the first of each cause and the first %[3]d conflicts. The counts cover all.",
-			len(e.Arrivals), d.Count(), shownArrivals)
-	}
-	for i := range e.Arrivals {
-		a := &e.Arrivals[i]
-		a.Evidence, a.MessageID = m.event(a.Evidence), m.event(a.MessageID)
-		for _, id := range []*string{&a.Conflict, &a.Workflow, &a.WorkflowVersion, &a.Trigger, &a.Run, &a.ResubmitOf, &a.Action} {
-			*id = m.ID(*id)
-		}
-		t := slices.IndexFunc(e.Chain, func(t Trigger) bool { return t.ID == a.Trigger })
-		if t < 0 {
-			t, e.Chain = len(e.Chain), append(e.Chain, Trigger{ID: a.Trigger})
-		}
-		runs := &e.Chain[t].Runs
-		r := slices.IndexFunc(*runs, func(r ChainRun) bool { return r.ID == a.Run })
-		if r < 0 {
-			r, *runs = len(*runs), append(*runs, ChainRun{ID: a.Run, Workflow: a.Workflow, WorkflowVersion: a.WorkflowVersion})
-		}
-		(*runs)[r].Arrivals = append((*runs)[r].Arrivals, a.N)
-	}
-}
-
 type slot struct {
 	name string
 	item int
@@ -257,7 +150,7 @@ func (e *Explanation) addSteps(records []*machine.StepRecord, m mask, body bool)
 
 // troubled picks the items to show: those whose undo failed, then the unfinished, the undone and the done.
 func troubled(items []*machine.StepRecord) []*machine.StepRecord {
-	calm := func(s *machine.StepRecord) int {
+	rank := func(s *machine.StepRecord) int {
 		switch {
 		case s.Undo.Error != "":
 			return 0
@@ -268,7 +161,7 @@ func troubled(items []*machine.StepRecord) []*machine.StepRecord {
 		}
 		return 1
 	}
-	items = slices.SortedStableFunc(slices.Values(items), func(a, b *machine.StepRecord) int { return cmp.Compare(calm(a), calm(b)) })[:shownItems]
+	items = slices.SortedStableFunc(slices.Values(items), func(a, b *machine.StepRecord) int { return cmp.Compare(rank(a), rank(b)) })[:shownItems]
 	slices.SortFunc(items, func(a, b *machine.StepRecord) int { return cmp.Compare(a.Item, b.Item) })
 	return items
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/semel/semel/internal/envelope"
 	"github.com/semel/semel/internal/ledger"
@@ -21,7 +22,7 @@ var (
 	ErrBadQuery = errors.New("bad query")
 )
 
-// A complaint is an error of one of those kinds, in its own words.
+// A complaint matches one of those errors, and leaves its text out of the message.
 type complaint struct {
 	kind error
 	text string
@@ -91,12 +92,17 @@ func choose(all []ledger.Served, scope, name string) (named []ledger.Served, err
 	return nil, complain(ErrNotFound, "no worker has served an operation %q in scope %q; %s", name, scope, hint)
 }
 
-// chooseOrAll is choose for a filter, where no name means every operation.
-func chooseOrAll(all []ledger.Served, scope, name string) ([]ledger.Served, error) {
-	if name != "" {
-		return choose(all, scope, name)
+// selectOperations returns those that a filter names, or with no name all of the scope's, and the database's time.
+func selectOperations(ctx context.Context, l *ledger.Ledger, name string) ([]ledger.Served, time.Time, error) {
+	all, now, err := l.Served(ctx)
+	if err != nil {
+		return nil, now, err
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(op ledger.Served) bool { return op.Scope != scope }), nil
+	if name == "" {
+		return slices.DeleteFunc(all, func(op ledger.Served) bool { return op.Scope != l.Scope }), now, nil
+	}
+	named, err := choose(all, l.Scope, name)
+	return named, now, err
 }
 
 func names(operations []ledger.Served) []string {

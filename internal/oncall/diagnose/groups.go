@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,9 +21,6 @@ const (
 	// GroupSample is how many of the latest intents of each operation and reason a page sorts into groups.
 	GroupSample = 300
 	shownGroups = 20
-	// targetSample is the same for the errors of targets, and failingFor how long a parked intent speaks for its target.
-	targetSample = 100
-	failingFor   = 15 * time.Minute
 )
 
 // Seen is an intent as it was when a person chose it.
@@ -67,11 +63,7 @@ func (ps Policies) Groups(ctx context.Context, l *ledger.Ledger, q GroupQuery) (
 	if err != nil {
 		return nil, 0, err
 	}
-	all, _, err := l.Served(ctx)
-	if err != nil {
-		return nil, 0, err
-	}
-	operations, err := chooseOrAll(all, l.Scope, q.Operation)
+	operations, _, err := selectOperations(ctx, l, q.Operation)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -92,26 +84,26 @@ func (ps Policies) Groups(ctx context.Context, l *ledger.Ledger, q GroupQuery) (
 }
 
 func sortIntoGroups(parked []ledger.Troubled, sample int) []Group {
-	type shelf struct {
+	type sampled struct {
 		operation string
 		standing  ledger.Standing
 	}
-	type likeness struct {
-		shelf
+	type groupKey struct {
+		sampled
 		step, pattern string
 		undo          bool
 	}
 	slices.SortStableFunc(parked, func(a, b ledger.Troubled) int { return b.ArrivedAt.Compare(a.ArrivedAt) })
-	read, byLikeness := map[shelf]int{}, map[likeness]*Group{}
+	read, byKey := map[sampled]int{}, map[groupKey]*Group{}
 	for _, t := range parked {
-		like := likeness{shelf{t.Operation, t.Standing}, t.Failure.Step, pattern(t.Failure.Message), t.Failure.Undo}
-		g := byLikeness[like]
+		key := groupKey{sampled{t.Operation, t.Standing}, t.Failure.Step, pattern(t.Failure.Message), t.Failure.Undo}
+		g := byKey[key]
 		if g == nil {
-			digest := sha256.Sum256(fmt.Appendf(nil, "%#v", []any{t.Operation, t.Standing, like.step, like.undo, like.pattern}))
-			g = &Group{ID: hex.EncodeToString(digest[:8]), Operation: t.Operation, Step: like.step, Undo: like.undo, Reason: machine.Reason(t.Standing), Error: t.Failure.Message}
-			byLikeness[like] = g
+			digest := sha256.Sum256(fmt.Appendf(nil, "%#v", []any{t.Operation, t.Standing, key.step, key.undo, key.pattern}))
+			g = &Group{ID: hex.EncodeToString(digest[:8]), Operation: t.Operation, Step: key.step, Undo: key.undo, Reason: machine.Reason(t.Standing), Error: t.Failure.Message}
+			byKey[key] = g
 		}
-		read[like.shelf]++
+		read[key.sampled]++
 		stands := machine.Stand(machine.FailedFinal, &t.Failure, machine.Waiting{})
 		g.Members = append(g.Members, Seen{Ref{t.Operation, t.Key}, t.ID, t.Round, stands, t.ArrivedAt, true, false, g.Reason == machine.OutcomeUnknown})
 		if t.FinishedAt.After(g.LastAt) {
@@ -119,8 +111,8 @@ func sortIntoGroups(parked []ledger.Troubled, sample int) []Group {
 		}
 	}
 	var groups []Group
-	for like, g := range byLikeness {
-		g.OrMore = read[like.shelf] >= sample
+	for key, g := range byKey {
+		g.OrMore = read[key.sampled] >= sample
 		groups = append(groups, *g)
 	}
 	slices.SortFunc(groups, func(a, b Group) int { return cmp.Or(len(b.Members)-len(a.Members), cmp.Compare(a.ID, b.ID)) })
@@ -155,85 +147,7 @@ func pattern(message string) string {
 	return out.String()
 }
 
-// maskError masks an intent's error as explain does.
-func (ps Policies) maskError(ctx context.Context, l *ledger.Ledger, op ledger.Served, key, message string) (string, error) {
-	secrecy, err := ps.Secrecy(op)
-	if err != nil {
-		return "", err
-	}
-	m := secrecy.stored(nil, nil)
-	// The worker has masked the credentials. Only a path can be newer than the error.
-	if !secrecy.policy.Empty() {
-		story, err := l.Story(ctx, op.Name, key, 0, func(ledger.Arrival) {})
-		if err != nil {
-			return "", err
-		}
-		if story != nil {
-			m = secrecy.story(story)
-		}
-	}
-	return m.Text(message), nil
-}
-
-// A FailingTarget is one whose breaker is open, or whose calls have failed lately.
-type FailingTarget struct {
-	Name string
-	// Since is when its breaker opened, or zero. OnlyUnrepeatable says that calls which are safe to repeat go through.
-	Since            time.Time
-	OnlyUnrepeatable bool
-	// Error is that of the intent Example, masked. Both are empty if no intent shows one.
-	Error   string
-	Example Ref
-}
-
-// FailingTargets returns them by name. A target that rejects a call has not failed.
-func (ps Policies) FailingTargets(ctx context.Context, l *ledger.Ledger) ([]FailingTarget, error) {
-	all, now, err := l.Served(ctx)
-	if err != nil {
-		return nil, err
-	}
-	operations := slices.DeleteFunc(all, func(op ledger.Served) bool { return op.Scope != l.Scope || len(op.Targets) == 0 })
-	outages, err := l.Outages(ctx)
-	if err != nil {
-		return nil, err
-	}
-	byName := map[string]FailingTarget{}
-	for _, o := range outages {
-		byName[o.Target] = FailingTarget{Name: o.Target, Since: o.Since, OnlyUnrepeatable: o.OnlyUnrepeatable}
-	}
-	standings := []ledger.Standing{ledger.Standing(machine.FailedRetryable), ledger.Standing(machine.AttemptsExhausted), ledger.Standing(machine.OutcomeUnknown)}
-	troubled, err := l.Troubled(ctx, names(operations), standings, targetSample)
-	if err != nil {
-		return nil, err
-	}
-	for _, o := range outages {
-		// An intent that waits for the breaker has no failure of its own.
-		waiting, err := l.HeldUp(ctx, o.Target, targetSample)
-		if err != nil {
-			return nil, err
-		}
-		if waiting != nil && slices.Contains(names(operations), waiting.Operation) {
-			troubled = slices.Insert(troubled, 0, *waiting)
-		}
-	}
-	failedAt := func(t ledger.Troubled) time.Time { return cmp.Or(t.FinishedAt, now) }
-	slices.SortStableFunc(troubled, func(a, b ledger.Troubled) int { return failedAt(b).Compare(failedAt(a)) })
-	for _, t := range troubled {
-		op, step := operations[slices.Index(names(operations), t.Operation)], t.Failure.Step
-		if t.Failure.Undo {
-			step += " undo"
-		}
-		name := op.Targets[step]
-		target := byName[name]
-		if name == "" || target.Example.Key != "" || target.Since.IsZero() && now.Sub(failedAt(t)) > failingFor {
-			continue
-		}
-		target.Name, target.Example = name, Ref{t.Operation, t.Key}
-		target.Error, err = ps.maskError(ctx, l, op, t.Key, t.Failure.Message)
-		if err != nil {
-			return nil, err
-		}
-		byName[name] = target
-	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b FailingTarget) int { return cmp.Compare(a.Name, b.Name) }), nil
+// Seen is the intent as it stands.
+func (s Summary) Seen() Seen {
+	return Seen{s.Ref, s.id, s.Round, s.stands, s.ArrivedAt, s.State == machine.FailedFinal && s.NeedsPerson, s.Superseded, s.Reason == machine.OutcomeUnknown}
 }

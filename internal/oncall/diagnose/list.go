@@ -64,11 +64,7 @@ func (ps Policies) List(ctx context.Context, l *ledger.Ledger, f Filter) (*Page,
 	if err != nil {
 		return nil, err
 	}
-	all, now, err := l.Served(ctx)
-	if err != nil {
-		return nil, err
-	}
-	operations, err := chooseOrAll(all, l.Scope, f.Operation)
+	operations, now, err := selectOperations(ctx, l, f.Operation)
 	if err != nil {
 		return nil, err
 	}
@@ -255,4 +251,33 @@ func summarise(i ledger.Listed, paused bool) Summary {
 		}
 	}
 	return s
+}
+
+// Current returns how intents stand now, with nothing that may be secret. One that has gone is left out.
+func Current(ctx context.Context, l *ledger.Ledger, refs []Ref) (map[Ref]Summary, error) {
+	keys, current := map[string][]string{}, map[Ref]Summary{}
+	for _, ref := range refs {
+		keys[verbatim(ref.Operation)] = append(keys[verbatim(ref.Operation)], verbatim(ref.Key))
+	}
+	for operation, keys := range keys {
+		found, err := l.ListKeys(ctx, operation, keys)
+		if err != nil {
+			return nil, err
+		}
+		for _, i := range found {
+			i.Entity, i.EventID, i.RunID, i.SupersededBy = "", "", "", nil
+			current[Ref{i.Operation, i.Key}] = summarise(i, false)
+		}
+	}
+	return current, nil
+}
+
+// Duplicates lists the later arrivals of one operation, or of all if it is empty.
+func Duplicates(ctx context.Context, l *ledger.Ledger, operation string, q ledger.DuplicateQuery) ([]ledger.Duplicate, error) {
+	operations, _, err := selectOperations(ctx, l, operation)
+	if err != nil {
+		return nil, err
+	}
+	q.Operations, q.Cause = names(operations), verbatim(q.Cause)
+	return l.Duplicates(ctx, q)
 }

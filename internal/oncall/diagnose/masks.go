@@ -153,3 +153,26 @@ func (ps Policies) eachMask(ctx context.Context, l *ledger.Ledger, op ledger.Ser
 	}
 	return nil
 }
+
+// maskError masks an intent's error as explain does.
+func (ps Policies) maskError(ctx context.Context, l *ledger.Ledger, op ledger.Served, key, message string) (string, error) {
+	secrecy, err := ps.Secrecy(op)
+	if err != nil {
+		return "", err
+	}
+	m := secrecy.stored(nil, nil)
+	// The worker has masked the credentials. Only a path can be newer than the error.
+	if !secrecy.policy.Empty() {
+		story, err := l.Story(ctx, op.Name, key, 0, func(ledger.Arrival) {})
+		if err != nil {
+			return "", err
+		}
+		if story != nil {
+			m = secrecy.story(story)
+		}
+	}
+	return m.Text(message), nil
+}
+
+// HideCredentials masks a text that belongs to no intent.
+func HideCredentials(text string) string { return Secrecy{}.Mask(nil, nil).ID(text) }

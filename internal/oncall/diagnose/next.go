@@ -70,7 +70,7 @@ func uncertain(r *machine.StepRecord) bool {
 }
 
 func parked(s *ledger.Story, records []*machine.StepRecord) string {
-	f, what := s.Failure, culprit(s.Failure)
+	f, what := s.Failure, failedPart(s.Failure)
 	if rolledBack(s, records) {
 		return "The answer to " + what + " could not be judged, so it was rolled back and had no effect. Correct the rule that the error names, then retry."
 	}
@@ -122,7 +122,7 @@ func undone(records []*machine.StepRecord) string {
 	return text
 }
 
-func culprit(f *machine.Failure) string {
+func failedPart(f *machine.Failure) string {
 	if f.Step == "" {
 		return "the work"
 	}
@@ -162,7 +162,7 @@ func when(as machine.Resolution, s *ledger.Story, records []*machine.StepRecord)
 	case s.State != machine.FailedFinal:
 		return "all of the work was done by hand"
 	}
-	f, what := s.Failure, culprit(s.Failure)
+	f, what := s.Failure, failedPart(s.Failure)
 	unknown := f.Reason == machine.OutcomeUnknown && !rolledBack(s, records)
 	switch {
 	case as == machine.AsDone && f.Step == "":

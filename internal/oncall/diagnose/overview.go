@@ -133,11 +133,7 @@ func Overview(ctx context.Context, l *ledger.Ledger, operation string, window ti
 	if window < time.Minute || window > ledger.TalliesFor {
 		return nil, complain(ErrBadQuery, "the window is %v, and must be from a minute to 90 days", window)
 	}
-	all, now, err := l.Served(ctx)
-	if err != nil {
-		return nil, err
-	}
-	operations, err := chooseOrAll(all, l.Scope, operation)
+	operations, now, err := selectOperations(ctx, l, operation)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"context"
 	"time"
 
 	"github.com/semel/semel/internal/ledger"
@@ -38,4 +39,22 @@ func explainReceipt(op ledger.Served, h *ledger.Hit) *Explanation {
 	}
 	e.note("It last arrived, ended or was imported at %s.", h.At.UTC().Format(time.RFC3339))
 	return e
+}
+
+// Receipts returns the operations in which a whole key has a receipt, and nothing more.
+func Receipts(ctx context.Context, l *ledger.Ledger, operations []string, key string) (found []Ref, _ error) {
+	for _, name := range operations {
+		k, err := l.Keyspace(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		hit, err := l.Seek(ctx, k, verbatim(key))
+		if err != nil {
+			return nil, err
+		}
+		if hit != nil && hit.IsReceipt() {
+			found = append(found, Ref{name, verbatim(key)})
+		}
+	}
+	return found, nil
 }

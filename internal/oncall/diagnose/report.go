@@ -80,11 +80,7 @@ type RepeatedKey struct {
 
 // Report reads every arrival of a period that retention has kept.
 func Report(ctx context.Context, l *ledger.Ledger, p Period) (*Figures, error) {
-	all, now, err := l.Served(ctx)
-	if err != nil {
-		return nil, err
-	}
-	operations, err := chooseOrAll(all, l.Scope, p.Operation)
+	operations, now, err := selectOperations(ctx, l, p.Operation)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +89,7 @@ func Report(ctx context.Context, l *ledger.Ledger, p Period) (*Figures, error) {
 	if err := checkPeriod(since, until); err != nil {
 		return nil, err
 	}
-	r := &reckoning{
+	r := &reportBuilder{
 		Figures:  Figures{Scope: l.Scope, Since: since, Until: until, Operations: make([]OperationFigures, len(operations))},
 		progress: p.Progress, seed: maphash.MakeSeed(), ids: map[uint64]struct{}{}, byName: map[string]*OperationFigures{},
 		causes: map[cause.Cause]*CauseCount{}, workflows: map[WorkflowCount]int{}, keys: map[Ref]int{},
@@ -111,8 +107,8 @@ func Report(ctx context.Context, l *ledger.Ledger, p Period) (*Figures, error) {
 	return r.figures(), nil
 }
 
-// A reckoning is a report under way.
-type reckoning struct {
+// A reportBuilder adds up the arrivals of a period.
+type reportBuilder struct {
 	Figures
 	progress func(int)
 	read     int
@@ -125,7 +121,7 @@ type reckoning struct {
 	keys      map[Ref]int
 }
 
-func (r *reckoning) arrived(operation, eventID string, run cause.Run) *OperationFigures {
+func (r *reportBuilder) arrived(operation, eventID string, run cause.Run) *OperationFigures {
 	op := r.byName[operation]
 	distinct := func(counter *int, kind, within, id string) {
 		sum := maphash.Comparable(r.seed, [...]string{operation, kind, within, id})
@@ -145,7 +141,7 @@ func (r *reckoning) arrived(operation, eventID string, run cause.Run) *Operation
 	return op
 }
 
-func (r *reckoning) begun(i ledger.Begun) {
+func (r *reportBuilder) begun(i ledger.Begun) {
 	op := r.arrived(i.Operation, i.EventID, cause.ReadRun(i.Origin.Correlation))
 	op.Intents++
 	switch {
@@ -182,7 +178,7 @@ func (r *reckoning) begun(i ledger.Begun) {
 	}
 }
 
-func (r *reckoning) repeated(a ledger.Repeated) {
+func (r *reportBuilder) repeated(a ledger.Repeated) {
 	run := cause.ReadRun(a.Origin.Correlation)
 	op := r.arrived(a.Operation, a.EventID, run)
 	op.Duplicates++
@@ -194,7 +190,7 @@ func (r *reckoning) repeated(a ledger.Repeated) {
 	r.keys[Ref{a.Operation, a.Key}]++
 }
 
-func (r *reckoning) figures() *Figures {
+func (r *reportBuilder) figures() *Figures {
 	f := r.Figures
 	f.Causes, f.Workflows, f.MostRepeated = inOrder(r.causes), []WorkflowCount{}, []RepeatedKey{}
 	for w, n := range r.workflows {

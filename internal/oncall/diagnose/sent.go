@@ -43,7 +43,8 @@ func (e *Explanation) addSent(records []*machine.StepRecord, m mask, targets map
 			if r.Void || r.External || !try.Uncertain() || len(e.Sent) == shownItems {
 				continue
 			}
-			s := Sent{Step: r.Name, Item: itemOf(r.Item), Undo: side == 1, Target: targets[r.Name+[...]string{"", " undo"}[side]]}
+			s := Sent{Step: r.Name, Item: itemOf(r.Item), Undo: side == 1}
+			s.Target = targetOf(targets, s.Step, s.Undo)
 			s.describe(requestOf(try), m)
 			e.Sent = append(e.Sent, s)
 		}

@@ -53,7 +53,7 @@ type Versions struct {
 	Changes []VersionChange `json:"changes"`
 }
 
-// A VersionChange is a person's word on an entity's version.
+// A VersionChange is a version that a person has set or cleared.
 type VersionChange struct {
 	At time.Time `json:"at"`
 	// Version is empty if it was cleared.

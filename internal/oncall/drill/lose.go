@@ -88,7 +88,7 @@ func (d *Drill) runApart(ctx context.Context, m message, step int, fault *loss) 
 		return nil, err
 	}
 	apart := &ledger.Ledger{Pool: d.ledger.Pool, Scope: cfg.Scope, Lease: cfg.Lease}
-	waiting, done := d.patiently(ctx)
+	waiting, done := d.withTimeout(ctx)
 	stopped := make(chan error, 1)
 	go func() { stopped <- w.Run(waiting) }()
 	defer func() {

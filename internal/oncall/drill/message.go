@@ -104,7 +104,13 @@ func (d *Drill) newIntent() (message, error) {
 	leaves := d.first.leaves()
 	// An id comes before a key that may only quote it.
 	rank := func(l envelope.Leaf) int {
-		return slices.Index([]bool{l.Path == "eventId", l.Path != "idempotencyKey", true}, true)
+		switch l.Path {
+		case "eventId":
+			return 0
+		case "idempotencyKey":
+			return 2
+		}
+		return 1
 	}
 	slices.SortStableFunc(leaves, func(a, b envelope.Leaf) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, l := range leaves {
