@@ -90,12 +90,12 @@ func (w *Worker) close() {
 	}
 }
 
-// patience is the real time for one method, after which a step is taken to hang.
-const patience = 2 * time.Minute
+// methodTimeout is the real time for one method, after which a step is taken to hang.
+const methodTimeout = 2 * time.Minute
 
 func (w *Worker) do(f func(context.Context) error) {
 	w.t.Helper()
-	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), methodTimeout)
 	defer cancel()
 	must(w.t, f(ctx))
 }

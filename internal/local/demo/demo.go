@@ -30,8 +30,8 @@ const setup = `CREATE TABLE fulfillments (
 const (
 	input   = "intents"
 	results = "results"
-	// patience bounds each scene, on a machine that may be very busy.
-	patience = time.Minute
+	// sceneTimeout bounds each scene, on a machine that may be very busy.
+	sceneTimeout = time.Minute
 )
 
 type demo struct {
@@ -60,7 +60,7 @@ func Run(ctx context.Context, log *slog.Logger, announce func(string)) (_ *Repor
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: d.target.handler(), ReadHeaderTimeout: patience}
+	server := &http.Server{Handler: d.target.handler(), ReadHeaderTimeout: sceneTimeout}
 	go func() { _ = server.Serve(listener) }() // A failure shows in the scenes.
 	defer server.Close()
 	address := func(string) (string, bool) { return "http://" + listener.Addr().String(), true }

@@ -38,7 +38,7 @@ type DeadLetter struct {
 }
 
 func (d *demo) readBack(ctx context.Context) (*Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, sceneTimeout)
 	defer cancel()
 	r := &Report{Sent: d.sent, Records: d.target.written()}
 	rows, err := d.pool.Query(ctx, `SELECT id, order_id, version, quantity FROM fulfillments ORDER BY id`)

@@ -65,7 +65,7 @@ func (d *demo) play(ctx context.Context, announce func(string)) error {
 }
 
 func (d *demo) playScene(ctx context.Context, s scene, published int) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, sceneTimeout)
 	defer cancel()
 	var sends errgroup.Group
 	for _, body := range s.bodies {

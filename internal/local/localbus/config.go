@@ -17,10 +17,8 @@ const (
 	defaultMaxMessageBytes = 256 << 10
 )
 
-// Config says where a Server listens and which entities it starts with.
+// Config says which entities a Server starts with.
 type Config struct {
-	// Addr is a loopback host and port. The default is 127.0.0.1:0, a free port.
-	Addr   string
 	Queues []Queue
 	Topics []Topic
 	// AutoCreate makes an unknown name a queue, with ten minutes of duplicate

@@ -1,7 +1,6 @@
 package localbus
 
 import (
-	"context"
 	"maps"
 	"slices"
 )
@@ -125,7 +124,7 @@ func (s *Server) SilenceReceivers(name string) {
 func (s *Server) DetachLinks(name string) {
 	s.control(name, func(e *entity) {
 		for _, l := range slices.AppendSeq(slices.Clone(e.receivers), maps.Keys(e.senders)) {
-			l.detach(refuse(condDetachForced, "the link was force detached by the broker"))
+			l.detach(errDetachForced)
 		}
 	})
 }
@@ -152,58 +151,6 @@ func (s *Server) ForgetDuplicates(name string) {
 	s.control(name, func(e *entity) { e.history = history{} })
 }
 
-// Message is what a hook sees of a message.
-type Message struct {
-	ID, SessionID string
-	Body          []byte // its data sections, joined
-}
-
-// A SendHook runs before a send is applied, on a goroutine of its own. While it
-// blocks, that send waits and all else goes on. ctx ends when the server closes.
-type SendHook func(ctx context.Context, batch []Message)
-
-// A SettleHook is the same for a settlement, other than a release, whose lock holds when it arrives.
-type SettleHook func(ctx context.Context, outcome Outcome, m Message)
-
-// OnSend sets the hook for sends to a queue or topic; nil removes it.
-func (s *Server) OnSend(name string, hook SendHook) {
-	s.control(name, func(e *entity) { e.onSend = hook })
-}
-
-// OnSettle sets the hook for settlements on an entity; nil removes it.
-func (s *Server) OnSettle(name string, hook SettleHook) {
-	s.control(name, func(e *entity) { e.onSettle = hook })
-}
-
-// afterHook runs hook outside the lock, then apply inside it. Close does not wait for a hook.
-func (s *Server) afterHook(hook, apply func()) {
-	go func() {
-		hook()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.ctx.Err() == nil {
-			apply()
-		}
-	}()
-}
-
-func observe(c *content) Message {
-	m := Message{ID: c.id()}
-	m.SessionID, _ = c.sessionID()
-	for _, data := range c.sections(descData) {
-		m.Body = append(m.Body, data.bytes()...)
-	}
-	return m
-}
-
-func observeAll(batch []*content) []Message {
-	messages := make([]Message, len(batch))
-	for i, c := range batch {
-		messages[i] = observe(c)
-	}
-	return messages
-}
-
 // fires reports whether a fault applies now, and uses up one of its count if so.
 func (e *entity) fires(f Fault) bool {
 	left := e.faults[f]
@@ -217,7 +164,10 @@ func (e *entity) fires(f Fault) bool {
 	return true
 }
 
-var errBusy = refuse(condBusy, "the request was terminated because the namespace is being throttled; wait and try again")
+var (
+	errBusy         = refuse(condBusy, "the request was terminated because the namespace is being throttled; wait and try again")
+	errDetachForced = refuse(condDetachForced, "the link was force detached by the broker")
+)
 
 func (e *entity) disabled() *refusal {
 	return refuse(condDisabled, "the messaging entity %s is disabled", e.Name)

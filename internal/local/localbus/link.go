@@ -337,9 +337,9 @@ func (l *link) receive(in *incoming) {
 		case why != nil:
 			answer(why)
 		case e.fires(DetachAfterSend):
-			l.detach(refuse(condDetachForced, "the link was force detached by the broker"))
+			l.detach(errDetachForced)
 		case e.fires(TimeoutAfterSend):
-			answer(refuse("com.microsoft:timeout", "the operation did not complete in the time allowed"))
+			answer(refuse(condTimeout, "the operation did not complete in the time allowed"))
 		case e.fires(OddAnswerAfterSend):
 			answer(refuse("com.microsoft:unheard-of", "something went wrong"))
 		case !e.losesAnswer(c, LoseSendAnswer, CutAfterSend):

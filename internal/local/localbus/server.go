@@ -14,12 +14,10 @@
 package localbus
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -49,12 +47,8 @@ type Server struct {
 	scratch  []byte // the message being encoded
 }
 
-// Start creates the configured entities and begins to serve.
+// Start creates the configured entities and serves them on a free loopback port.
 func Start(cfg Config) (*Server, error) {
-	addr, err := loopback(cmp.Or(cfg.Addr, "127.0.0.1:0"))
-	if err != nil {
-		return nil, err
-	}
 	s := &Server{autoCreate: cfg.AutoCreate, onArrival: cfg.Tap, entities: map[string]*entity{}, conns: map[*conn]struct{}{}}
 	for _, q := range cfg.Queues {
 		if err := s.AddQueue(q); err != nil {
@@ -66,27 +60,14 @@ func Start(cfg Config) (*Server, error) {
 			return nil, err
 		}
 	}
-	s.listener, err = net.Listen("tcp", addr)
+	var err error
+	s.listener, err = net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("local bus: %w", err)
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.goroutines.Go(s.accept)
 	return s, nil
-}
-
-func loopback(addr string) (string, error) {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil {
-		return "", fmt.Errorf("local bus: %w; write it like 127.0.0.1:5672", err)
-	}
-	if strings.EqualFold(host, "localhost") {
-		host = "127.0.0.1"
-	}
-	if ip, err := netip.ParseAddr(host); err != nil || !ip.IsLoopback() {
-		return "", fmt.Errorf("local bus: %q is not a loopback address, and the bus checks no credentials; use one like 127.0.0.1:5672", addr)
-	}
-	return net.JoinHostPort(host, port), nil
 }
 
 func (s *Server) accept() {
@@ -228,59 +209,9 @@ func (s *Server) use(path string) (*entity, *refusal) {
 	return nil, refuse(condNotFound, "the messaging entity %.300q could not be found", path)
 }
 
-// Stats describes one entity. A topic has only Enqueued, DuplicatesDropped, Sends and Faults.
-type Stats struct {
-	// The present state.
-	Active       int // messages waiting for a receiver; locked ones are not among them
-	Locked       int // messages delivered under a lock that still holds
-	DeadLettered int // messages in the dead-letter queue, locked or not
-	Receivers    int // receiver links attached
-
-	// Running totals.
-	Enqueued          int
-	DuplicatesDropped int
-	Delivered         int
-	Completed         int // settled as complete; receive-and-delete does not count
-	Abandoned         int
-	Released          int // handed back without counting as a delivery
-	Renewed           int // renewals of message and session locks
-	LocksLost         int // message locks that expired or were dropped
-	Sends             int // messages or whole batches offered, refused ones too
-	ReceiverAttaches  int
-	Faults            int // times that an injected Fault took effect
-}
-
-// Stats returns an entity's figures, which are zero if it does not exist.
-func (s *Server) Stats(entity string) Stats {
+// Has reports whether there is such an entity. It creates none.
+func (s *Server) Has(entity string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.find(entity); e != nil {
-		return e.snapshot()
-	}
-	return Stats{}
-}
-
-// Wait blocks until cond holds for the entity's Stats. It looks again after
-// each change but can miss a state that passes quickly: prefer running totals.
-func (s *Server) Wait(ctx context.Context, entity string, cond func(Stats) bool) error {
-	for {
-		s.mu.Lock()
-		e, why := s.use(entity)
-		if why != nil {
-			s.mu.Unlock()
-			return errors.New(why.description)
-		}
-		stats, changed := e.snapshot(), e.watch()
-		s.mu.Unlock()
-		if cond(stats) {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-s.ctx.Done():
-			return ErrClosed
-		case <-ctx.Done():
-			return fmt.Errorf("waiting on %s, which is at %+v: %w", entity, stats, ctx.Err())
-		}
-	}
+	return s.entities[strings.ToLower(entity)] != nil
 }

@@ -21,10 +21,6 @@ func TestStartRefusesABadConfig(t *testing.T) {
 		cfg  localbus.Config
 		want string
 	}{
-		{localbus.Config{Addr: ":0"}, "not a loopback address"},
-		{localbus.Config{Addr: "0.0.0.0:0"}, "not a loopback address"},
-		{localbus.Config{Addr: "[::]:0"}, "not a loopback address"},
-		{localbus.Config{Addr: "5672"}, "like 127.0.0.1:5672"},
 		{queue(localbus.Queue{Name: "two words"}), `queue "two words": a name is`},
 		{queue(localbus.Queue{Name: "a", LockDuration: -1}), "negative"},
 		{localbus.Config{Queues: []localbus.Queue{{Name: "a"}}, Topics: []localbus.Topic{{Name: "A"}}}, `already an entity named "A"`},
@@ -40,8 +36,14 @@ func TestStartRefusesABadConfig(t *testing.T) {
 	}
 }
 
+func TestTheBusListensOnlyOnLoopback(t *testing.T) {
+	if addr := bustest.Start(t, localbus.Config{}).Addr(); !strings.HasPrefix(addr, "127.0.0.1:") {
+		t.Errorf("it listens at %s", addr)
+	}
+}
+
 func TestAutoCreateMakesAQueueWithDuplicateDetection(t *testing.T) {
-	bus := bustest.Start(t, localbus.Config{Addr: "localhost:0", AutoCreate: true})
+	bus := bustest.Start(t, localbus.Config{AutoCreate: true})
 	x := newTarget(t, bus.ConnectionString(), "New")
 	x.Send(withID("a"), withID("a"))
 	x.WantIDs(x.PeekAll(x.Receiver()), "a")

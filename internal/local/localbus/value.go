@@ -20,8 +20,6 @@ const (
 	codeTrue      = 0x41
 	codeFalse     = 0x42
 	codeUint0     = 0x43
-	codeUlong0    = 0x44
-	codeList0     = 0x45
 	codeUbyte     = 0x50
 	codeUint8     = 0x52
 	codeUlong8    = 0x53
@@ -38,7 +36,6 @@ const (
 	codeBinary8   = 0xa0
 	codeString8   = 0xa1
 	codeSymbol8   = 0xa3
-	codeBinary32  = 0xb0
 	codeString32  = 0xb1
 	codeSymbol32  = 0xb3
 	codeList8     = 0xc0

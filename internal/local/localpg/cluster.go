@@ -77,11 +77,11 @@ func (c *cluster) handOver(name string) error {
 
 func (c *cluster) close() error {
 	_ = c.handle.Close()
-	return errors.Join(c.root.Close(), os.RemoveAll(c.litter()))
+	return errors.Join(c.root.Close(), os.RemoveAll(c.tempDir()))
 }
 
-// litter is the folder to remove when the server's owner ends, or "" if the data is to be kept.
-func (c *cluster) litter() string {
+// tempDir is the folder to remove when the server's owner ends, or "" if the data is to be kept.
+func (c *cluster) tempDir() string {
 	if c.temporary {
 		return c.dir
 	}

@@ -176,7 +176,7 @@ func (s *Server) launch(ctx context.Context) error {
 	}
 	cmd := s.cluster.command(context.WithoutCancel(ctx), filepath.Join(s.bin, "postgres"), args...)
 	cmd.Stdout, cmd.Stderr = log, log
-	release, err := startTethered(cmd, s.cluster.litter())
+	release, err := startTethered(cmd, s.cluster.tempDir())
 	if err != nil {
 		return fmt.Errorf("start Postgres: %w", err)
 	}

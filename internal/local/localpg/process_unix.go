@@ -47,10 +47,10 @@ kill -QUIT "$pid"
 for _ in 1 2 3 4 5; do kill -0 "$pid" || break; sleep 1; done
 rm -rf -- "$1"`
 
-// startTethered starts cmd so that it ends, and the folder litter is removed, if this process dies.
+// startTethered starts cmd so that it ends, and tempDir is removed, if this process dies.
 // Call release once cmd has exited.
-func startTethered(cmd *exec.Cmd, litter string) (release func(), err error) {
-	watchdog := exec.Command("/bin/sh", "-c", watchdogScript, "semel-postgres-watchdog", litter)
+func startTethered(cmd *exec.Cmd, tempDir string) (release func(), err error) {
+	watchdog := exec.Command("/bin/sh", "-c", watchdogScript, "semel-postgres-watchdog", tempDir)
 	watchdog.SysProcAttr = processAttributes(nil)
 	tether, err := watchdog.StdinPipe()
 	if err != nil {

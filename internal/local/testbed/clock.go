@@ -21,7 +21,8 @@ CREATE FUNCTION semel_clock.clock_timestamp() RETURNS timestamptz LANGUAGE sql R
 
 // Now reads the clock.
 func (b *Bed) Now(ctx context.Context) (now time.Time, err error) {
-	return now, b.Pool.QueryRow(ctx, `SELECT semel_clock.now()`).Scan(&now)
+	err = b.Pool.QueryRow(ctx, `SELECT semel_clock.now()`).Scan(&now)
+	return now, err
 }
 
 func (b *Bed) jump(ctx context.Context, d time.Duration) error {

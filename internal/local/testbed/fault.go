@@ -162,7 +162,7 @@ func (s *striker) wrap(r *replica, p Place, action worker.Action) worker.Action 
 	if !ok || call.Do == nil {
 		return action
 	}
-	call.Target, call.VerifyTarget = unpaced(call.Target, p), unpaced(call.VerifyTarget, p)
+	call.Target, call.VerifyTarget = withoutPacing(call.Target, p), withoutPacing(call.VerifyTarget, p)
 	do := call.Do
 	call.Do = func(ctx context.Context, in *worker.Intent) (any, error) {
 		if r.life.Err() != nil {
@@ -175,7 +175,7 @@ func (s *striker) wrap(r *replica, p Place, action worker.Action) worker.Action 
 		case CrashAfter:
 			defer r.crash()
 		case LostAnswer:
-			// A copy takes what Do notes of the answer.
+			// Do gets a copy of the intent, so that what it notes of the answer is lost too.
 			_, _ = do(ctx, new(*in))
 			return nil, worker.Unknown(errors.New("the answer was lost"))
 		}
@@ -184,7 +184,7 @@ func (s *striker) wrap(r *replica, p Place, action worker.Action) worker.Action 
 	return call
 }
 
-func unpaced(t *worker.Target, p Place) *worker.Target {
+func withoutPacing(t *worker.Target, p Place) *worker.Target {
 	if t == nil {
 		t = &worker.Target{Name: p.String()}
 	}

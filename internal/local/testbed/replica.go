@@ -90,18 +90,18 @@ func (r *replica) connect(cfg *pgxpool.Config) (*pgxpool.Pool, error) {
 			return nil, err
 		}
 		context.AfterFunc(r.life, func() { _ = conn.Close() })
-		return mortalConn{conn, r.life}, nil
+		return crashableConn{conn, r.life}, nil
 	}
 	return pgxpool.NewWithConfig(r.life, cfg)
 }
 
-// A mortalConn writes nothing after a crash, not even in the moment before it is closed.
-type mortalConn struct {
+// A crashableConn writes nothing after a crash, not even in the moment before it is closed.
+type crashableConn struct {
 	net.Conn
 	life context.Context
 }
 
-func (c mortalConn) Write(p []byte) (int, error) {
+func (c crashableConn) Write(p []byte) (int, error) {
 	if c.life.Err() != nil {
 		return 0, errCrashed
 	}
@@ -149,7 +149,7 @@ func (b *Bed) adapt(cfg worker.Config, r *replica) worker.Config {
 	for i := range cfg.Operations {
 		op := &cfg.Operations[i]
 		op.Results, op.Ledger = resultsQueue, ""
-		// Each gets its own, so that the bed's signals start nothing.
+		// OnResult moves from the worker to each operation, so that it does not apply to the signalling operation.
 		if !isNamed(*op, cfg.OnResult) {
 			op.OnResult = cmp.Or(op.OnResult, cfg.OnResult)
 		}
@@ -166,7 +166,7 @@ func (b *Bed) adapt(cfg worker.Config, r *replica) worker.Config {
 	}
 	for i, op := range cfg.Operations {
 		if b.Fault.strikesAPlace() && slices.ContainsFunc(handlers, func(name string) bool { return isNamed(op, name) }) {
-			cfg.Operations[i].Validate = unlessOfParking(op.Validate)
+			cfg.Operations[i].Validate = refuseParked(op.Validate)
 		}
 	}
 	if len(cfg.Operations) > 0 {
@@ -180,8 +180,8 @@ func isNamed(op worker.Operation, name string) bool {
 	return slices.ContainsFunc(append([]string{op.Name}, op.RenamedFrom...), func(own string) bool { return strings.EqualFold(own, name) })
 }
 
-// unlessOfParking keeps a handler of results from acting on a parking, which the clean run has no effects to compare with.
-func unlessOfParking(validate func(*worker.Request) error) func(*worker.Request) error {
+// refuseParked makes an on_result operation refuse a parked intent's result. The clean run parks nothing, so its effects would count as extra.
+func refuseParked(validate func(*worker.Request) error) func(*worker.Request) error {
 	return func(r *worker.Request) error {
 		var started struct{ Data worker.Result }
 		if r.Bind(&started) == nil && isParked(started.Data) {

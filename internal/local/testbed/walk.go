@@ -85,7 +85,7 @@ func Walk(ctx context.Context, clean *Outcome, atATime int, run func(Fault) (*Ou
 			if trials[i].Verdict != Differs {
 				return nil
 			}
-			// It may only have run in another minute or on another day. So will one without a fault that is as late.
+			// The values may differ only because the clock was further on. A rerun that is as late shows which do.
 			if late, err := run(Fault{Kind: rerun, lead: max(got.skipped-clean.skipped, time.Minute)}); err == nil {
 				trials[i] = judge(fault, clean, got, again, late)
 			}
