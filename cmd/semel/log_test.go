@@ -45,3 +45,10 @@ pause create-fulfillment 0 ` + userAtHost() + ":\n"
 	}
 	mentions(t, sh.ok("log", "--limit", "1"), "resume", "all done")
 }
+
+func TestWhoIsTheFlagElseTheSetting(t *testing.T) {
+	t.Setenv("SEMEL_WHO", " the pipeline\n")
+	if a := newApp(); a.who("") != "the pipeline" || a.who("on call") != "on call" {
+		t.Errorf("got %q and %q", a.who(""), a.who("on call"))
+	}
+}
