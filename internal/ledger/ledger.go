@@ -30,6 +30,8 @@ type Ledger struct {
 
 	floors     lineFloors
 	attendance attendance
+	requests   turn
+	peeks      peeks
 }
 
 // A Lock is the number of an advisory lock. Replicas of different releases

@@ -25,7 +25,12 @@ func (l *Ledger) read(ctx context.Context, what string, queue func(*pgx.Batch)) 
 	                set_config('max_parallel_workers_per_gather', '0', true)`)
 	queue(b)
 	b.Queue(`COMMIT`)
-	if err := l.Pool.SendBatch(ctx, b).Close(); err != nil {
+	conn, err := l.acquireInTurn(ctx)
+	if err == nil {
+		defer conn.Release()
+		err = conn.SendBatch(ctx, b).Close()
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	return nil

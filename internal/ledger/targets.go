@@ -24,7 +24,7 @@ type Target struct {
 // Targets returns the scope's targets by name, and the database's time.
 func (l *Ledger) Targets(ctx context.Context) (targets map[string]Target, now time.Time, err error) {
 	targets = map[string]Target{}
-	err = l.read(ctx, "read the targets", func(b *pgx.Batch) {
+	err = l.once(ctx, "read the targets", func(b *pgx.Batch) {
 		each(b, func(row pgx.Rows) error {
 			var t Target
 			var state []byte

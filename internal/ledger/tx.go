@@ -26,6 +26,8 @@ type Opening struct {
 	Entities    []string
 	// Search is made if it has Keys.
 	Search Search
+	// inTurn says that it is for a request from outside.
+	inTurn bool
 }
 
 // Tx is an open transaction with what it found. What it found under a Busy
@@ -116,7 +118,11 @@ func (l *Ledger) Begin(ctx context.Context, o Opening) (*Tx, error) {
 }
 
 func (l *Ledger) open(ctx context.Context, o Opening) (*Tx, error) {
-	conn, err := l.Pool.Acquire(ctx)
+	acquire := l.Pool.Acquire
+	if o.inTurn {
+		acquire = l.acquireInTurn
+	}
+	conn, err := acquire(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
@@ -342,6 +348,7 @@ func (l *Ledger) Lock(ctx context.Context, operation, key string) (*Tx, error) {
 
 // await is Begin, repeated until no lock is busy.
 func (l *Ledger) await(ctx context.Context, o Opening) (*Tx, error) {
+	o.inTurn = true
 	for {
 		tx, err := l.Begin(ctx, o)
 		if err != nil || len(tx.Busy) == 0 {
@@ -354,18 +361,4 @@ func (l *Ledger) await(ctx context.Context, o Opening) (*Tx, error) {
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
-}
-
-// Peek returns the intent under the first of keys that has one, or nil. It locks nothing.
-func (l *Ledger) Peek(ctx context.Context, operation string, keys []string) (*machine.Row, error) {
-	const sql = `SELECT ` + intentColumns + ` FROM semel.intents i
-		WHERE i.key = ANY($3) AND i.operation = $2 AND i.scope = $1 ORDER BY array_position($3, i.key) LIMIT 1`
-	var intent *machine.Row
-	err := l.once(ctx, "read an intent", func(b *pgx.Batch) {
-		each(b, func(row pgx.Rows) error {
-			intent = &machine.Row{}
-			return scanIntent(row, intent)
-		}, sql, l.Scope, operation, keys)
-	})
-	return intent, err
 }

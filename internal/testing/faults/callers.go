@@ -18,12 +18,11 @@ import (
 	"github.com/semel/semel/internal/backoff"
 )
 
-const (
-	// senderToken guards nothing but a run's own workers, on loopback.
-	senderToken = "7c1f09d4be52a8366f0e91d27ab4c583"
-	// askEvery paces a caller that waits for work to end.
-	askEvery = 500 * time.Millisecond
-)
+// senderToken guards nothing but a run's own workers, on loopback.
+const senderToken = "7c1f09d4be52a8366f0e91d27ab4c583"
+
+// askPace paces a caller that waits for work to end. Its longest wait is the API's Retry-After.
+var askPace = backoff.Policy{First: 500 * time.Millisecond, Max: 2 * time.Second}
 
 // callers are the workflows that use the HTTP API. Each goes on until it has its answer.
 type callers struct {
@@ -82,7 +81,7 @@ func (c *callers) heard() (answers int, expired []decision) {
 // submit posts a message, and follows the Location of a 202.
 func (c *callers) submit(a *arrival) message {
 	r := c.ask(http.MethodPost, "/v1/intents", a.message().Body)
-	for r.code == http.StatusAccepted && backoff.Sleep(c.ctx, askEvery) {
+	for polls := 1; r.code == http.StatusAccepted && backoff.Sleep(c.ctx, askPace.Wait(polls, nil)); polls++ {
 		r = c.ask(http.MethodGet, r.location, nil)
 	}
 	if r.code != map[string]int{"completed": http.StatusOK, "failed_final": http.StatusUnprocessableEntity}[r.Status] {

@@ -67,7 +67,7 @@ func (c *callers) claim(a *arrival) message {
 			_, _ = c.rig.semel(c.ctx, "resolve", a.operation, a.key, "--why", "its holder has gone", "--as", "retry")
 			a.claimants.busy.Unlock()
 		}
-		backoff.Sleep(c.ctx, askEvery)
+		backoff.Sleep(c.ctx, askPace.First)
 	}
 }
 
