@@ -132,7 +132,7 @@ func (a *adoption) byEntity(page []ledger.Taken) (lines [][]ledger.Taken) {
 	for _, d := range page {
 		entity := ""
 		if ordered {
-			read, _ := a.w.read(d.Inbound, asMessage) // One that is refused has no entity.
+			read, _ := a.w.read(&d.Inbound, asMessage) // One that is refused has no entity.
 			entity = read.entity.Stored
 		}
 		n, known := at[entity]
@@ -152,7 +152,7 @@ func (a *adoption) record(ctx context.Context, d ledger.Taken, s *settlement) bo
 	if d.Retaken || a.members[d.Group] > 1 {
 		kind = asRedelivery
 	}
-	receipt, err := a.w.submit(ctx, d.Inbound, kind)
+	receipt, err := a.w.submit(ctx, &d.Inbound, kind)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch refusal, refused := errors.AsType[*Refusal](err); {

@@ -29,6 +29,7 @@ type arrival struct {
 
 	key, entity envelope.Key
 	version     string
+	eventID     string
 	fingerprint []byte
 	subject     []byte
 	run         cause.Run
@@ -59,7 +60,7 @@ func asRefusal(err error) *Refusal {
 }
 
 // read makes an arrival of a message. With a refusal, the arrival holds what could be read.
-func (w *Worker) read(in ledger.Inbound, kind arrivalKind) (*arrival, *Refusal) {
+func (w *Worker) read(in *ledger.Inbound, kind arrivalKind) (*arrival, *Refusal) {
 	a, unreadable := openMessage(in, w.cfg.limits())
 	a.name = text.Excerpt(cmp.Or(in.Operation, a.env.Operation, strings.TrimSpace(in.Subject), w.cfg.DefaultOperation), maxIDBytes)
 	a.rt = w.find(a.name)
@@ -92,13 +93,13 @@ func (w *Worker) read(in ledger.Inbound, kind arrivalKind) (*arrival, *Refusal) 
 }
 
 // openMessage parses the body, whose correlation outranks any that came beside it.
-func openMessage(in ledger.Inbound, limits envelope.Limits) (*arrival, *Refusal) {
+func openMessage(in *ledger.Inbound, limits envelope.Limits) (*arrival, *Refusal) {
 	env, err := envelope.Read(in.Body, limits)
 	if in.Unreadable != "" {
 		err = invalid("%s", in.Unreadable)
 	}
 	if err != nil {
-		return &arrival{in: in, env: &envelope.Envelope{}}, asRefusal(err)
+		return &arrival{in: *in, env: &envelope.Envelope{}}, asRefusal(err)
 	}
 	correlation := env.Body["correlation"]
 	if merged, ok := parse(in.Origin.Correlation).(map[string]any); ok {
@@ -111,8 +112,9 @@ func openMessage(in ledger.Inbound, limits envelope.Limits) (*arrival, *Refusal)
 		env.Correlation, _ = envelope.Encode(merged) // All of it was JSON.
 		correlation = merged
 	}
-	in.Origin.Correlation = env.Correlation
-	return &arrival{in: in, env: env, message: newMessage(env, in.Properties), run: cause.RunOf(correlation)}, nil
+	a := &arrival{in: *in, env: env, message: newMessage(env, in.Properties), run: cause.RunOf(correlation)}
+	a.in.Origin.Correlation = env.Correlation
+	return a, nil
 }
 
 // understand is identify, with its panics and errors as refusals.

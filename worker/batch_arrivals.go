@@ -6,7 +6,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/semel/semel/internal/cause"
-	"github.com/semel/semel/internal/envelope"
 	"github.com/semel/semel/internal/ledger"
 	"github.com/semel/semel/internal/machine"
 	"github.com/semel/semel/internal/text"
@@ -61,10 +60,7 @@ func (a *arrival) apply(b *batch, e *entry, _ *ledger.Stored) {
 
 // create adds the rows of a new intent.
 func (b *batch) create(e *entry, a *arrival, changes machine.Changes) {
-	first := ledger.First{Body: a.env.JSON, Properties: a.in.Properties, Subject: a.subject, RunID: text.Excerpt(a.run.ID, maxIDBytes)}
-	if id := a.env.Body["eventId"]; id != nil {
-		first.EventID, _ = envelope.KeyRule{AllowPlaceholders: true}.Entity(envelope.Part{Value: id}) // One that is no id is not searched for.
-	}
+	first := ledger.First{Body: a.env.JSON, Properties: a.in.Properties, Subject: a.subject, EventID: a.eventID, RunID: text.Excerpt(a.run.ID, maxIDBytes)}
 	b.tx.Create(&b.writes, e.intent.Intent, changes, first)
 	e.receipt = Receipt{Result: b.rt.resultOf(&e.intent.Row)}
 }

@@ -51,6 +51,9 @@ func (a *arrival) identify() (err error) {
 			return err
 		}
 	}
+	if id := a.env.Body["eventId"]; id != nil {
+		a.eventID, _ = envelope.KeyRule{AllowPlaceholders: true}.Entity(envelope.Part{Value: id}) // One that is no id is not searched for.
+	}
 	a.subject, err = op.subjectsOf(req)
 	if err != nil {
 		return err

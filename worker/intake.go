@@ -58,8 +58,8 @@ const (
 	asClaim
 )
 
-func inbound(m Message) (in ledger.Inbound, err error) {
-	in = ledger.Inbound{Body: m.Body, Subject: m.Subject, ReplyTo: m.ReplyTo, ReplySessionID: m.ReplySessionID, Origin: machine.Origin{
+func inbound(m Message) (in *ledger.Inbound, err error) {
+	in = &ledger.Inbound{Body: m.Body, Subject: m.Subject, ReplyTo: m.ReplyTo, ReplySessionID: m.ReplySessionID, Origin: machine.Origin{
 		ID: uuid.Must(uuid.NewV7()), Source: text.Excerpt(m.Source, maxIDBytes), Sequence: m.Sequence,
 		MessageID: text.Excerpt(m.ID, maxIDBytes), SentAt: m.SentAt.UTC(),
 	}}
@@ -80,7 +80,7 @@ func inbound(m Message) (in ledger.Inbound, err error) {
 	return in, nil
 }
 
-func (w *Worker) submit(ctx context.Context, in ledger.Inbound, kind arrivalKind) (Receipt, error) {
+func (w *Worker) submit(ctx context.Context, in *ledger.Inbound, kind arrivalKind) (Receipt, error) {
 	if err := w.admission.wait(ctx); err != nil {
 		return Receipt{}, err
 	}
@@ -104,12 +104,12 @@ func (w *Worker) submit(ctx context.Context, in ledger.Inbound, kind arrivalKind
 }
 
 // accept reads a message and has it recorded. It returns promptly and calls done once.
-func (w *Worker) accept(ctx context.Context, in ledger.Inbound, kind arrivalKind, done func(arrivalSpan, Receipt, error)) {
+func (w *Worker) accept(ctx context.Context, in *ledger.Inbound, kind arrivalKind, done func(arrivalSpan, Receipt, error)) {
 	if !w.admission.enter(&w.work) {
 		done(arrivalSpan{ctx: ctx}, Receipt{}, ErrStopped)
 		return
 	}
-	v := w.beginArrival(ctx, &in)
+	v := w.beginArrival(ctx, in)
 	if envelope.Footprint(in.Body) <= smallFootprint {
 		a, refusal := w.read(in, kind)
 		w.record(ctx, a, refusal, kind, v, done)
@@ -125,7 +125,7 @@ func (w *Worker) accept(ctx context.Context, in ledger.Inbound, kind arrivalKind
 }
 
 // readLarge is read, once there is memory for the parsed message. release frees that.
-func (w *Worker) readLarge(ctx context.Context, in ledger.Inbound, kind arrivalKind) (a *arrival, refusal *Refusal, release func()) {
+func (w *Worker) readLarge(ctx context.Context, in *ledger.Inbound, kind arrivalKind) (a *arrival, refusal *Refusal, release func()) {
 	for size := min(envelope.Footprint(in.Body), parsingBytes); ; {
 		// Whoever holds the memory ends with its own context, so this wait ends too.
 		_ = w.parsing.Acquire(context.WithoutCancel(ctx), int64(size))

@@ -7,7 +7,6 @@ package bulk
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -32,7 +31,7 @@ type statement struct {
 	ends  []int
 }
 
-// keptBytes bounds the buffer that a batch keeps for its next use.
+// keptBytes bounds the buffer that a batch, or a connection, keeps for its next use.
 const keptBytes = 1 << 20
 
 var batches = sync.Pool{New: func() any { return new(Batch) }}
@@ -153,14 +152,24 @@ func Next(pipeline *pgconn.Pipeline) (*pgconn.ResultReader, error) {
 	return reader, err
 }
 
-// Reserve makes room for about so many bytes in the connection's write buffer,
-// which would otherwise be copied each time that it grows by a quarter.
-func Reserve(conn *pgconn.PgConn, bytes int) { conn.Frontend().Send(room{bytes: bytes}) }
-
-// room is a message of no length.
-type room struct {
-	pgproto3.FrontendMessage
-	bytes int
+// Reserve makes room for about so many bytes in the connection's write buffer. pgx drops
+// a large one after each use, and copies the next each time that it grows by a quarter.
+func Reserve(conn *pgconn.PgConn, bytes int) {
+	const key = "semel.buffer"
+	buffer, _ := conn.CustomData()[key].([]byte)
+	if cap(buffer) < bytes {
+		buffer = make([]byte, 0, bytes+bytes/4)
+		if cap(buffer) <= keptBytes {
+			conn.CustomData()[key] = buffer
+		}
+	}
+	conn.Frontend().Send(room{buffer: buffer})
 }
 
-func (r room) Encode(dst []byte) ([]byte, error) { return slices.Grow(dst, r.bytes), nil }
+// room is a message of no length, which moves what precedes it to its buffer.
+type room struct {
+	pgproto3.FrontendMessage
+	buffer []byte
+}
+
+func (r room) Encode(dst []byte) ([]byte, error) { return append(r.buffer, dst...), nil }

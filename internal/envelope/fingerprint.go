@@ -56,16 +56,20 @@ func appendCanonical(dst []byte, value any, ignore Ignore) []byte {
 		}
 		return append(dst, ']')
 	case map[string]any:
-		dst = append(dst, '{')
-		var room [16]string
-		for _, name := range sortedNames(room[:0], v) {
-			if inner := ignore.below(step{name: name}); !inner.everything() {
-				dst = appendCanonical(appendCounted(dst, 's', name), v[name], inner)
-			}
-		}
-		return append(dst, '}')
+		return appendCanonicalObject(dst, v, ignore)
 	}
 	return append(dst, 'n')
+}
+
+func appendCanonicalObject(dst []byte, object map[string]any, ignore Ignore) []byte {
+	dst = append(dst, '{')
+	var room [16]string
+	for _, name := range sortedNames(room[:0], object) {
+		if inner := ignore.below(step{name: name}); !inner.everything() {
+			dst = appendCanonical(appendCounted(dst, 's', name), object[name], inner)
+		}
+	}
+	return append(dst, '}')
 }
 
 func appendCounted(dst []byte, tag byte, text string) []byte {

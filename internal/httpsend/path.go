@@ -159,7 +159,7 @@ func joinQuery(a, b string) string {
 	return a + "&" + b
 }
 
-func encodeQuery(values url.Values) string {
-	// OData's options are written $filter, and not every server decodes a name.
-	return strings.NewReplacer("+", "%20", "%24", "$").Replace(values.Encode())
-}
+// OData's options are written $filter, and not every server decodes a name.
+var querySigns = strings.NewReplacer("+", "%20", "%24", "$")
+
+func encodeQuery(values url.Values) string { return querySigns.Replace(values.Encode()) }

@@ -22,7 +22,12 @@ var binaryType = regexp.MustCompile(`(?i)^\s*(image/(?:[^s]|s[^v])|audio/|video/
 // decodeText returns a body in UTF-8. With an error, the text is fit only for an excerpt.
 func decodeText(body []byte, contentType string) ([]byte, error) {
 	text, name, altered := body, "utf-8", false
-	encoding, declaredName, declared := charset.DetermineEncoding(body[:min(len(body), len("\uFEFF"))], contentType)
+	// Only a byte order mark counts. Given other text, the library would start an HTML parser.
+	var mark []byte
+	if len(body) > 0 && body[0] >= utf8.RuneSelf {
+		mark = body[:min(len(body), len("\uFEFF"))]
+	}
+	encoding, declaredName, declared := charset.DetermineEncoding(mark, contentType)
 	if m := prologEncoding.FindSubmatch(body); m != nil && !declared {
 		encoding, declaredName = charset.Lookup(string(m[1]))
 		// A prolog that reads as ASCII is not in UTF-16, though .NET often says so.

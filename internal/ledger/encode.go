@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
+	"sync"
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
@@ -17,15 +18,23 @@ import (
 // lenient keeps a record storable whatever text a target or a sender put in it.
 var lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), jsonv1.FormatDurationAsNano(true))
 
-// usualRecordBytes is about the size of an origin, or of a step that was simply done.
-const usualRecordBytes = 160
-
 // encoder writes records as JSON, end to end in one buffer, and remembers its first error.
 type encoder struct {
 	err  error
 	text bytes.Buffer
 	// rest is scratch space, which would otherwise be allocated for each step.
 	rest machine.StepRecord
+}
+
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// free lets a later commit have the buffer, unless it has grown large.
+func (e *encoder) free() {
+	if e.text.Cap() <= 1<<20 {
+		e.text.Reset()
+		e.err, e.rest = nil, machine.StepRecord{}
+		encoders.Put(e)
+	}
 }
 
 func encode[T any](e *encoder, record *T) []byte {

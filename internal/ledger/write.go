@@ -58,9 +58,9 @@ var ErrUnstorable = errors.New("it cannot be stored")
 // Commit writes w and commits, in one round trip. After an error other than a
 // CommitError, the transaction may have committed.
 func (tx *Tx) Commit(ctx context.Context, w *Writes) error {
-	b, e := bulk.New(), &encoder{}
+	b, e := bulk.New(), encoders.Get().(*encoder)
 	defer b.Free()
-	e.text.Grow(usualRecordBytes * (2*len(w.created) + 3*len(w.changed) + len(w.steps) + len(w.Arrivals)))
+	defer e.free()
 	if tx.lent {
 		b.Queue(reclaimSQL, tx.ledger.lockWait())
 	}
