@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -41,7 +42,10 @@ func (w *Worker) Lookup(ctx context.Context, operation, key string, wait time.Du
 			}
 			stored, keys = rt.under(hit.Operation), []string{hit.Key}
 		case intent.State.Ended() || !time.Now().Before(until):
-			return stored.resultOf(intent), nil
+			r := stored.resultOf(intent)
+			// Others may have been given the same row.
+			r.Result, r.Correlation = bytes.Clone(r.Result), bytes.Clone(r.Correlation)
+			return r, nil
 		default:
 			backoff.Sleep(ctx, min(lookBackoff.Wait(looks, nil), time.Until(until)))
 		}
