@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,18 +26,15 @@ type Subjected struct {
 	Spelling string
 }
 
-// WalkSubjects passes visit each intent of the operations that tags has, which start the subjects
-// that are up to date. It calls paged after each page of them. visit must not wait for the pool.
+// WalkSubjects passes visit each intent of the operations in tags, and calls paged after each page. A stored
+// subject is up to date if it starts with its operation's tag. visit must not wait for the pool.
 func (l *Ledger) WalkSubjects(ctx context.Context, tags map[string][]byte, visit func(*Subjected), paged func() error) error {
 	const sql = `
 		SELECT i.key, i.operation, coalesce(i.entity, ''), i.subject, CASE WHEN stale THEN i.body END, CASE WHEN stale THEN i.properties END,
 		       CASE WHEN stale THEN i.origin END
 		FROM ` + pageSQL + `, LATERAL (SELECT ($6::bytea[])[array_position($5::text[], i.operation::text)]) known (tag),
 		LATERAL (SELECT tag IS NOT NULL AND substring(i.subject FOR 4) IS DISTINCT FROM tag) state (stale)`
-	var names []string
-	for name := range tags {
-		names = append(names, name)
-	}
+	names := slices.Collect(maps.Keys(tags))
 	var w walk
 	read := func(row pgx.Rows) error {
 		var i Subjected
@@ -50,18 +48,10 @@ func (l *Ledger) WalkSubjects(ctx context.Context, tags map[string][]byte, visit
 		}
 		return err
 	}
-	for {
-		more, err := w.page(ctx, l, read, sql, names, column(names, func(name string) []byte { return tags[name] }))
-		if err == nil {
-			err = paged()
-		}
-		if err != nil || !more {
-			return err
-		}
-	}
+	return w.run(ctx, l, read, paged, sql, names, column(names, func(name string) []byte { return tags[name] }))
 }
 
-// An Erasure is the record of one, which grows with each of its transactions.
+// An Erasure is an erasure's row in semel.erasures. Each of its transactions adds to the counts there.
 type Erasure struct {
 	ID       uuid.UUID
 	Who, Why string

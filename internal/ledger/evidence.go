@@ -42,7 +42,8 @@ type evidence struct {
 	// vouched says that some worker has found all its commits on this timeline.
 	// silent says that another, which was at work, has not said so.
 	vouched, silent bool
-	// witness says that this worker used the database before, and the others what it finds of that.
+	// witness says that this worker has used the database before. The other three then say that its last
+	// beat is missing, that the replayed log ends before its last commit, and that the timeline has changed.
 	witness, beatLost, commitsLost, newTimeline bool
 }
 
@@ -87,7 +88,7 @@ func (e evidence) lossByPromotion() string {
 	return ""
 }
 
-// reported is the restore that a person speaks of, where nothing shows one. It is zero if that is known
+// reported is the restore that a person reports, where nothing shows one. It is zero if that is known
 // already. Only a copy of a disk leaves no trace, so it began when the server started.
 func (e evidence) reported(known []Restore) Restore {
 	from := cmp.Or(e.beatBeforeStart, e.lastBeat)

@@ -3,7 +3,6 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -105,11 +104,8 @@ func (r *keyingRow) keying(key string) Keying {
 		r.Digest = r.alias.Bytes
 		return r.Keying
 	}
-	if r.observation != nil {
-		env, err := envelope.Read(r.observation, envelope.Limits{MaxBytes: math.MaxInt32, MaxDepth: math.MaxInt32})
-		if err == nil && env.OnlyObserves() {
-			r.Fingerprint = nil
-		}
+	if r.observation != nil && onlyObserves(r.observation) {
+		r.Fingerprint = nil
 	}
 	var origin machine.Origin
 	_ = decode(r.origin, &origin) // A damaged one has no spelling, and its intent is refused when it is read.

@@ -18,7 +18,7 @@ type End struct {
 	Key       string    `json:"key"`
 }
 
-// EndOf is that of an intent.
+// EndOf returns the intent as a link names it.
 func EndOf(i *machine.Row) End { return End{i.ID, i.Operation, i.Key} }
 
 // A LinkKind says what one intent did for another. The words are stored.
@@ -74,7 +74,7 @@ type Raised struct {
 	At   time.Time
 }
 
-// Relations are an intent's, up to a limit for each list.
+// Relations are an intent's links and signals, up to a limit for each list.
 type Relations struct {
 	// Before led to it, and After are those that it led to.
 	Before, After []Linked

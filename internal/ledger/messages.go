@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"context"
-	"regexp"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -23,13 +21,8 @@ func (l *Ledger) FirstMessages(ctx context.Context, operation string, keys []str
 	})
 }
 
-var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-
-// KeyParts returns the expressions that the key recipe in force reads from a message.
-func (r Registration) KeyParts() (parts []string) {
-	for _, text := range quoted.FindAllString(r.KeyRecipe, -1) {
-		part, _ := strconv.Unquote(text) // KeyRecipe quoted it.
-		parts = append(parts, part)
-	}
-	return parts
+// FirstMessage is FirstMessages for one intent.
+func (l *Ledger) FirstMessage(ctx context.Context, operation, key string) (body, properties []byte, err error) {
+	err = l.FirstMessages(ctx, operation, []string{key}, func(_ string, b, p []byte) { body, properties = b, p })
+	return body, properties, err
 }

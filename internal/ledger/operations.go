@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/semel/semel/internal/envelope"
 )
@@ -194,18 +193,6 @@ func (l *Ledger) SetPaused(ctx context.Context, name string, paused bool, by Act
 			INSERT INTO semel.acts (id, at, ended_at, preview, scope, verb, operation, who, why)
 			SELECT gen_random_uuid(), now(), now(), false, $1, $4, name, $5, $6 FROM changed LIMIT 1)
 		SELECT FROM semel.operations WHERE scope = $1 AND name = $2`, l.Scope, name, paused, string(verb), by.Who, by.Why)
-}
-
-// changeOne runs a statement, and returns missing if it finds no row.
-func (l *Ledger) changeOne(ctx context.Context, what string, missing error, sql string, args ...any) error {
-	found := false
-	err := l.once(ctx, what, func(b *pgx.Batch) {
-		b.Queue(sql, args...).Exec(func(tag pgconn.CommandTag) error { found = tag.RowsAffected() > 0; return nil })
-	})
-	if err == nil && !found {
-		return missing
-	}
-	return err
 }
 
 // Touch records that these operations are still served. As a write, it also

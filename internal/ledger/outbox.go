@@ -40,6 +40,9 @@ func (l *Ledger) Unsent(ctx context.Context, messageIDs []string) (rows []Unsent
 	return rows, err
 }
 
+// DefaultMaxBacklog is how many unsent rows make a destination full, unless a setting says otherwise.
+const DefaultMaxBacklog = 50_000
+
 // A FullDestination has at least the limit of rows that a relay has yet to send.
 type FullDestination struct {
 	Name   string

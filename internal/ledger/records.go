@@ -10,8 +10,6 @@ import (
 	"github.com/semel/semel/internal/tracing"
 )
 
-// The JSON names in this file are a stored format: add to them, never change them.
-
 // Arrival is one arrival after the first.
 type Arrival struct {
 	Intent     uuid.UUID
@@ -26,7 +24,7 @@ type Arrival struct {
 	Asker      uuid.UUID
 }
 
-// Waiter is an arrival that asked for a reply.
+// Waiter is an arrival that asked for a reply. The JSON names are a stored format.
 type Waiter struct {
 	Intent uuid.UUID `json:"-"`
 	// Asker is the same for every delivery of one message.

@@ -59,26 +59,6 @@ type Keyed struct {
 	Body, Properties []byte
 }
 
-// walkPage bounds the time for which a walk holds a snapshot.
-const walkPage = 1000
-
-// pageSQL selects, as i, the page of a scope's intents after the key $2 and the operation $3.
-const pageSQL = `(
-	SELECT * FROM semel.intents WHERE (key, operation) > ($2::text, $3::text) AND scope = $1 ORDER BY key, operation LIMIT $4) i`
-
-// A walk goes through a scope's intents in the order of their keys. Its query takes pageSQL's parameters first.
-type walk struct{ key, operation string }
-
-// page reports whether there may be another. read must leave the row's key and operation in w.
-func (w *walk) page(ctx context.Context, l *Ledger, read func(pgx.Rows) error, sql string, args ...any) (more bool, err error) {
-	rows := 0
-	err = l.read(ctx, "read the stored intents", func(b *pgx.Batch) {
-		each(b, func(row pgx.Rows) error { rows++; return read(row) }, sql+` ORDER BY i.key, i.operation`,
-			append([]any{l.Scope, w.key, w.operation, walkPage}, args...)...)
-	})
-	return rows == walkPage, err
-}
-
 // An intent with no message is done as well if the recipe that comes back made its own key.
 var keyedSQL = `
 SELECT i.key, i.operation, i.id, coalesce(i.reason, i.state), made_by, done, coalesce(alias.digest, CASE WHEN made_by = $7 THEN k.digest END),
@@ -109,15 +89,7 @@ func (r *Rekeying) Walk(ctx context.Context, visit func(*Keyed), paged func() er
 		}
 		return err
 	}
-	for {
-		more, err := w.page(ctx, r.ledger, read, keyedSQL, r.Names, r.Names[0], r.Recipe)
-		if err == nil {
-			err = paged()
-		}
-		if err != nil || !more {
-			return err
-		}
-	}
+	return w.run(ctx, r.ledger, read, paged, keyedSQL, r.Names, r.Names[0], r.Recipe)
 }
 
 // An Alias is an intent's keying under the new recipe.

@@ -96,3 +96,27 @@ func (tx *Tx) queueCopies(b *bulk.Batch, copies []Copy) {
 		b.Queue(repliedSQL, askers, tx.Now.Add(-repliedFor))
 	}
 }
+
+// TakeWaiters removes and returns the arrivals that wait for these intents.
+func (tx *Tx) TakeWaiters(ctx context.Context, intents []uuid.UUID) ([]Waiter, error) {
+	if len(intents) == 0 {
+		return nil, nil
+	}
+	var waiters []Waiter
+	b := &pgx.Batch{}
+	tx.reclaim(func(sql string, args ...any) { b.Queue(sql, args...) })
+	each(b, func(row pgx.Rows) error {
+		var w Waiter
+		var reply []byte
+		if err := row.Scan((*[16]byte)(&w.Intent), &reply); err != nil {
+			return err
+		}
+		err := decode(reply, &w)
+		waiters = append(waiters, w)
+		return err
+	}, `DELETE FROM semel.waiters WHERE intent_id = ANY($1::uuid[]) RETURNING intent_id, reply`, column(intents, nullUUID))
+	if err := tx.send(ctx, "read who waits for a reply", b); err != nil {
+		return nil, err
+	}
+	return waiters, nil
+}

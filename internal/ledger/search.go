@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -11,38 +10,6 @@ import (
 
 	"github.com/semel/semel/internal/machine"
 )
-
-// read runs the queries that queue adds on one snapshot, in one round trip.
-//
-// Each is planned for its arguments, so that a filter which is not set drops
-// out. Only plain index scans are left on, because they stop at a LIMIT whether
-// or not the table has statistics.
-func (l *Ledger) read(ctx context.Context, what string, queue func(*pgx.Batch)) error {
-	b := &pgx.Batch{}
-	b.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
-	b.Queue(`SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),
-	                set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	                set_config('max_parallel_workers_per_gather', '0', true)`)
-	queue(b)
-	b.Queue(`COMMIT`)
-	conn, err := l.acquireInTurn(ctx)
-	if err == nil {
-		defer conn.Release()
-		err = conn.SendBatch(ctx, b).Close()
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", what, err)
-	}
-	return nil
-}
-
-// collect queues a query whose columns are the fields of T.
-func collect[T any](b *pgx.Batch, into *[]T, sql string, args ...any) {
-	b.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
-		*into, err = pgx.CollectRows(rows, pgx.RowToStructByPos[T])
-		return err
-	})
-}
 
 // A Standing is an intent's reason if it has one, and otherwise its state.
 type Standing string
@@ -207,9 +174,15 @@ func (l *Ledger) List(ctx context.Context, q Query) (page []Listed, err error) {
 	return page, err
 }
 
-func orForever(t time.Time) pgtype.Timestamptz {
-	if t.IsZero() {
-		return pgtype.Timestamptz{InfinityModifier: pgtype.Infinity, Valid: true}
-	}
-	return nullTime(t)
+// ListKeys returns those of an operation's intents that have one of keys, in no order.
+func (l *Ledger) ListKeys(ctx context.Context, operation string, keys []string) (found []Listed, err error) {
+	err = l.read(ctx, "list intents", func(b *pgx.Batch) {
+		each(b, func(row pgx.Rows) error {
+			i, err := scanListed(row)
+			found = append(found, i)
+			return err
+		}, `SELECT listed.* FROM (SELECT DISTINCT unnest($3::text[])) u (key), LATERAL (
+			SELECT `+listedColumns+` FROM semel.intents i WHERE i.key = u.key AND i.operation = $2 AND i.scope = $1 OFFSET 0) listed`, l.Scope, operation, keys)
+	})
+	return found, err
 }

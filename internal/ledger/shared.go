@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -47,4 +48,15 @@ func (r Registration) KeyRule() envelope.KeyRule {
 		}
 	}
 	return envelope.KeyRule{}
+}
+
+var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// KeyParts returns the expressions that the key recipe in force reads from a message.
+func (r Registration) KeyParts() (parts []string) {
+	for _, text := range quoted.FindAllString(r.KeyRecipe, -1) {
+		part, _ := strconv.Unquote(text) // KeyRecipe quoted it.
+		parts = append(parts, part)
+	}
+	return parts
 }

@@ -22,7 +22,8 @@ type occasion bool
 
 const (
 	inTime occasion = false
-	// onRequest waits for no change of version to age, and for no old replica of an operation that no newer one serves.
+	// onRequest is for an erasure. It also shrinks an entity whose version a person set lately, and
+	// it guards an operation that only old replicas may be serving.
 	onRequest occasion = true
 )
 

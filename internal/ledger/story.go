@@ -136,13 +136,12 @@ func (l *Ledger) Period(ctx context.Context, operations []string, since, until t
 		each(b, func(row pgx.Rows) error {
 			var i Begun
 			var origin, course, inline, table, journal []byte
-			var later []*machine.StepRecord
 			if err := row.Scan(&i.Operation, (*string)(&i.Standing), &i.EventID, &origin, &course, &inline, &table, &journal); err != nil {
 				return err
 			}
-			err := errors.Join(decode(origin, &i.Origin), decode(course, &i.Detail),
-				decode(inline, &i.Steps), decode(table, &later), decode(journal, &i.Attempts))
-			i.Steps = append(i.Steps, later...)
+			var err error
+			i.Steps, err = decodeSteps(inline, table)
+			err = errors.Join(err, decode(origin, &i.Origin), decode(course, &i.Detail), decode(journal, &i.Attempts))
 			begun(i)
 			return err
 		}, begunSQL, l.Scope, operations, since, until, Standings())

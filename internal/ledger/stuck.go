@@ -68,12 +68,3 @@ func (l *Ledger) RetryDeferred(ctx context.Context, id uuid.UUID) error {
 func (l *Ledger) DropDeferred(ctx context.Context, id uuid.UUID) error {
 	return l.changeOne(ctx, "drop a deferred message", ErrNotDeferred, `DELETE FROM semel.deferred WHERE scope = $1 AND id = $2`, l.Scope, nullUUID(id))
 }
-
-// FirstMessage returns the body and properties that an intent was recorded with. The body is nil once retention has dropped it.
-func (l *Ledger) FirstMessage(ctx context.Context, operation, key string) (body, properties []byte, err error) {
-	err = l.read(ctx, "read an intent's message", func(b *pgx.Batch) {
-		each(b, func(row pgx.Rows) error { return row.Scan(&body, &properties) },
-			`SELECT body, properties FROM semel.intents WHERE key = $3 AND operation = $2 AND scope = $1`, l.Scope, operation, key)
-	})
-	return body, properties, err
-}

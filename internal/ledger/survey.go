@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -77,12 +76,14 @@ func (l *Ledger) EachUnfinished(ctx context.Context, operation string, visit fun
 		each(b, func(row pgx.Rows) error {
 			var i machine.Row
 			var inline, table []byte
-			var steps, later []*machine.StepRecord
-			if err := errors.Join(scanIntent(row, &i, &inline, &table), decode(inline, &steps), decode(table, &later)); err != nil {
+			if err := scanIntent(row, &i, &inline, &table); err != nil {
 				return err
 			}
-			visit(i, append(steps, later...))
-			return nil
+			steps, err := decodeSteps(inline, table)
+			if err == nil {
+				visit(i, steps)
+			}
+			return err
 		}, sql, l.Scope, operation, slices.Concat(Unfinished, Parked))
 	})
 }

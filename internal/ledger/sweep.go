@@ -105,7 +105,7 @@ func (l *Ledger) Sweep(ctx context.Context, operation string, r Retention, keyer
 	return more, nil
 }
 
-// errCrowdedOut says that a full batch was all busy, and that the entity of its first intent was.
+// errCrowdedOut says that every intent of a full batch was locked, the first of them through its entity.
 var errCrowdedOut = errors.New("all that is due is locked")
 
 // sweep first waits for the lock await, unless that is 0.

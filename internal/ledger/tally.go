@@ -147,6 +147,10 @@ SELECT o, '', (SELECT count(*) FROM (
 		AND (idle_since IS NOT NULL) = seen AND arrived_at >= $5 LIMIT $4) i LIMIT $4) some_of)
 FROM unnest($2::text[]) o`
 
+const lettersChangedSQL = `
+SELECT ended_at FROM semel.acts WHERE scope = $1 AND at > now() - interval '1 day' AND verb IN ('replay', 'drop_letter') AND ended_at IS NOT NULL
+ORDER BY ended_at DESC LIMIT 1`
+
 // Pulse sums the tallies from since on by span, and counts what is not closed, each count up to limit.
 func (l *Ledger) Pulse(ctx context.Context, operations []string, since time.Time, span time.Duration, limit int) (p Pulse, err error) {
 	err = l.read(ctx, "read the tallies", func(b *pgx.Batch) {

@@ -14,7 +14,7 @@ import (
 	"github.com/semel/semel/internal/pacing"
 )
 
-// A Target is the stored state of one. Revision is 0 for one that has no row.
+// A Target is a target's stored state. Revision is 0 for one that has no row.
 type Target struct {
 	Name     string
 	Revision int64

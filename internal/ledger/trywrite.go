@@ -5,9 +5,6 @@ import (
 	"fmt"
 )
 
-// DefaultMaxBacklog is how many unsent rows make a destination full, unless a setting says otherwise.
-const DefaultMaxBacklog = 50_000
-
 // TryWrite writes a row to the table that a worker must write for intake to go on, and rolls it back.
 func (l *Ledger) TryWrite(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, l.Lease)

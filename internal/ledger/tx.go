@@ -2,13 +2,10 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/semel/semel/internal/machine"
@@ -52,56 +49,6 @@ type Tx struct {
 	// shrunk holds the entities whose marks came from a receipt.
 	shrunk map[string]bool
 }
-
-// Found is an intent with its latest arrivals.
-type Found struct {
-	machine.Row
-	// Arrivals counts them all. Recent holds the latest of those after the first.
-	Arrivals int
-	Recent   []machine.Origin
-}
-
-// Lease is the intent's, as it was found.
-func (f *Found) Lease() Lease { return Lease{f.Fence, f.Revision, f.DueAt, f.Awaited} }
-
-// Lease is how an intent's ownership stands.
-type Lease struct {
-	Fence, Revision int64
-	Until           time.Time
-	Awaited         bool
-}
-
-// intentColumns are what scanIntent reads.
-const intentColumns = `
-	i.id, i.operation, i.key, coalesce(i.entity, ''), coalesce(i.version, ''), i.fingerprint, i.origin, i.arrived_at,
-	i.state, i.round, i.course, i.result, i.finished_at, i.due_at, i.fence, i.revision,
-	i.position IS NOT NULL, i.weight, EXISTS (SELECT FROM semel.waiters w WHERE w.intent_id = i.id OFFSET 0)`
-
-func scanIntent(row pgx.Row, i *machine.Row, more ...any) error {
-	var origin, course []byte
-	var finished, due pgtype.Timestamptz
-	err := row.Scan(append([]any{
-		(*[16]byte)(&i.ID), &i.Operation, &i.Key, &i.Entity, &i.Version, &i.Fingerprint, &origin, &i.ArrivedAt,
-		(*string)(&i.State), &i.Round, &course, (*[]byte)(&i.Result), &finished, &due, &i.Fence, &i.Revision,
-		&i.Holds, &i.SizeBytes, &i.Awaited}, more...)...)
-	if err != nil {
-		return err
-	}
-	i.FinishedAt, i.DueAt = finished.Time, due.Time
-	return errors.Join(decode(origin, &i.Origin), decode(course, &i.Detail))
-}
-
-// Only the latest arrivals are read, so that a key's millionth copy costs what its hundredth did.
-const findSQL = `
-SELECT ` + intentColumns + `, coalesce(a.n, 1), a.origins
-FROM semel.intents i, LATERAL (
-	SELECT max(n) AS n, json_agg(origin) AS origins
-	FROM (SELECT n, origin FROM semel.arrivals WHERE intent_id = i.id ORDER BY n DESC LIMIT 32) recent) a
-WHERE i.key = ANY($3) AND i.operation = $2 AND i.scope = $1`
-
-const leasesSQL = `
-SELECT key, fence, revision, due_at, EXISTS (SELECT FROM semel.waiters w WHERE w.intent_id = i.id OFFSET 0)
-FROM semel.intents i WHERE key = ANY($3) AND operation = $2 AND scope = $1`
 
 // Begin opens a transaction in one round trip. The caller must Close it.
 func (l *Ledger) Begin(ctx context.Context, o Opening) (*Tx, error) {
@@ -181,34 +128,6 @@ func (tx *Tx) queueLocks(b *pgx.Batch, locks []Lock) {
 	}, locksSQL, tx.ledger.Scope, tx.operation, column(locks, func(l Lock) int64 { return int64(l) }))
 }
 
-func (tx *Tx) queueFind(b *pgx.Batch, keys []string) {
-	tx.Intents = map[string]*Found{}
-	each(b, func(row pgx.Rows) error {
-		found := &Found{}
-		var recent []byte
-		if err := scanIntent(row, &found.Row, &found.Arrivals, &recent); err != nil {
-			return err
-		}
-		tx.Intents[found.Key] = found
-		return decode(recent, &found.Recent)
-	}, findSQL, tx.ledger.Scope, tx.operation, keys)
-}
-
-func (tx *Tx) queueLeases(b *pgx.Batch, keys []string) {
-	tx.Leases = make(map[string]Lease, len(keys))
-	var (
-		key   string
-		lease Lease
-		until pgtype.Timestamptz
-	)
-	each(b, func(row pgx.Rows) error {
-		err := row.Scan(&key, &lease.Fence, &lease.Revision, &until, &lease.Awaited)
-		lease.Until = until.Time
-		tx.Leases[key] = lease
-		return err
-	}, leasesSQL, tx.ledger.Scope, tx.operation, keys)
-}
-
 // Env is what the transaction has found, as the rules need it for an intent of
 // that entity. The caller adds what it knows itself.
 func (tx *Tx) Env(entity string) machine.Env {
@@ -222,10 +141,18 @@ func (tx *Tx) Env(entity string) machine.Env {
 	return env
 }
 
-// Lend hands out the connection for users' SQL. Commit puts the settings back.
+// Lend hands out the connection for users' SQL. The ledger's next write puts the settings back.
 func (tx *Tx) Lend() *pgx.Conn {
 	tx.lent = true
 	return tx.conn.Conn()
+}
+
+// reclaim queues what undoes the settings of users' SQL, if the connection has been lent.
+func (tx *Tx) reclaim(queue queuer) {
+	if tx.lent {
+		tx.lent = false
+		queue(`SELECT set_config('statement_timeout', '0', true), `+settingsSQL, tx.ledger.lockWait())
+	}
 }
 
 // Close rolls back what was not committed and returns the connection.
@@ -236,101 +163,6 @@ func (tx *Tx) Close(ctx context.Context) {
 	}
 	tx.conn.Release()
 }
-
-// Stored is the large part of an intent.
-type Stored struct {
-	// Body is nil if it has been dropped.
-	Body, Properties []byte
-	// Steps may name one step twice; the later record counts.
-	Steps []*machine.StepRecord
-}
-
-// Intent returns the intent with this row, to be decided on. Its message is not parsed, so it cannot run.
-func (s *Stored) Intent(def *machine.Definition, row machine.Row) *machine.Intent {
-	if s.Body == nil {
-		return machine.Load(def, row, s.Steps, nil)
-	}
-	return machine.Load(def, row, s.Steps, &machine.Message{JSON: s.Body})
-}
-
-const loadSQL = `
-SELECT key, body, properties, steps, (SELECT json_agg(record) FROM semel.steps WHERE intent_id = i.id)
-FROM semel.intents i WHERE key = ANY($3) AND operation = $2 AND scope = $1`
-
-func (l *Ledger) queueLoad(b *pgx.Batch, operation string, keys []string) map[string]*Stored {
-	all := make(map[string]*Stored, len(keys))
-	each(b, func(row pgx.Rows) error {
-		var key string
-		var inline, table []byte
-		var later []*machine.StepRecord
-		s := &Stored{}
-		if err := row.Scan(&key, &s.Body, &s.Properties, &inline, &table); err != nil {
-			return err
-		}
-		err := errors.Join(decode(inline, &s.Steps), decode(table, &later))
-		for _, r := range later {
-			r.HasOwnRow = true
-		}
-		s.Steps = append(s.Steps, later...)
-		all[key] = s
-		return err
-	}, loadSQL, l.Scope, operation, keys)
-	return all
-}
-
-// Load reads the bodies and progress of keys, and which of askers have had their reply, or wait for it.
-func (tx *Tx) Load(ctx context.Context, keys []string, askers []uuid.UUID) (map[string]*Stored, map[uuid.UUID]bool, error) {
-	b := &pgx.Batch{}
-	var stored map[string]*Stored
-	if len(keys) > 0 {
-		stored = tx.ledger.queueLoad(b, tx.operation, keys)
-	}
-	asked := map[uuid.UUID]bool{}
-	if len(askers) > 0 {
-		each(b, func(row pgx.Rows) error {
-			var id [16]byte
-			err := row.Scan(&id)
-			asked[id] = true
-			return err
-		}, `SELECT asker FROM semel.arrivals WHERE asker = ANY($1::uuid[]) UNION ALL SELECT asker FROM semel.replied WHERE asker = ANY($1::uuid[])`,
-			column(askers, nullUUID))
-	}
-	return stored, asked, tx.send(ctx, "load intents", b)
-}
-
-// TakeWaiters removes and returns the arrivals that wait for these intents.
-func (tx *Tx) TakeWaiters(ctx context.Context, intents []uuid.UUID) ([]Waiter, error) {
-	if len(intents) == 0 {
-		return nil, nil
-	}
-	var waiters []Waiter
-	b := &pgx.Batch{}
-	if tx.lent {
-		tx.lent = false
-		b.Queue(reclaimSQL, tx.ledger.lockWait())
-	}
-	each(b, func(row pgx.Rows) error {
-		var w Waiter
-		var reply []byte
-		if err := row.Scan((*[16]byte)(&w.Intent), &reply); err != nil {
-			return err
-		}
-		err := decode(reply, &w)
-		waiters = append(waiters, w)
-		return err
-	}, `DELETE FROM semel.waiters WHERE intent_id = ANY($1::uuid[]) RETURNING intent_id, reply`, column(intents, nullUUID))
-	if err := tx.conn.SendBatch(ctx, b).Close(); err != nil {
-		return nil, fmt.Errorf("read who waits for a reply: %w", err)
-	}
-	return waiters, nil
-}
-
-// reclaimSQL undoes what users' SQL may have set.
-const reclaimSQL = `SELECT set_config('statement_timeout', '0', true), ` + settingsSQL
-
-func nullUUID(id uuid.UUID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: id != uuid.Nil} }
-
-func nullTime(t time.Time) pgtype.Timestamptz { return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()} }
 
 // Lock opens a transaction on one intent, waiting for its key and its entity.
 // The intent, if there is one, is in Intents.

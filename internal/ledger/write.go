@@ -61,9 +61,7 @@ func (tx *Tx) Commit(ctx context.Context, w *Writes) error {
 	b, e := bulk.New(), encoders.Get().(*encoder)
 	defer b.Free()
 	defer e.free()
-	if tx.lent {
-		b.Queue(reclaimSQL, tx.ledger.lockWait())
-	}
+	tx.reclaim(b.Queue)
 	tx.queueNew(b, e, w.created)
 	tx.queueChanged(b, e, w.changed)
 	queueProgress(b, e, w)
