@@ -47,7 +47,7 @@ func (w *Worker) adoptDeferred(ctx context.Context) {
 		a.adopters = append(a.adopters, ledger.Adopter{Name: name, Recipe: op.recipe, Group: n})
 		a.members[n]++
 	}
-	// Nothing tells when a caller's transaction commits, so the looks are quick after any sign of one.
+	// StartTx nudges before its caller commits, so the passes that follow a nudge come quickly.
 	w.whenNudged(ctx, w.deferred, backoff.Policy{First: lookBackoff.First, Max: min(lookBackoff.Max, w.beat())}, a.takePages)
 	a.pages.Wait()
 }
@@ -111,7 +111,7 @@ func (a *adoption) recordPage(ctx context.Context, page []ledger.Taken) {
 		lines.Go(func() {
 			for n, d := range line {
 				if !a.record(ctx, d, s) {
-					s.leave(line[n:]) // None passes one that is left for later.
+					s.leave(line[n:]) // An entity's later messages must not overtake this one.
 					return
 				}
 			}
@@ -125,7 +125,7 @@ func (a *adoption) recordPage(ctx context.Context, page []ledger.Taken) {
 	}
 }
 
-// byEntity parts a page into the lists whose order matters.
+// byEntity splits a page into the lists whose order matters.
 func (a *adoption) byEntity(page []ledger.Taken) (lines [][]ledger.Taken) {
 	at := map[string]int{}
 	ordered := a.w.find(a.w.names[page[0].Group]).op.Entity.Read != nil

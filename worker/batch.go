@@ -120,7 +120,7 @@ func (b *batch) run(ctx context.Context) (err error) {
 	return err
 }
 
-// recoverPanic lays a panic at the door of some row, which the rules could not make sense of.
+// recoverPanic reports a panic as a row that cannot be stored, so that the batch is split until that row is alone.
 func (b *batch) recoverPanic(err *error) {
 	if recover() != nil {
 		b.w.log.Error("recovered from a panic in a transaction", "operation", b.rt.name, "stack", string(debug.Stack()))

@@ -35,7 +35,7 @@ func (a *arrival) apply(b *batch, e *entry, _ *ledger.Stored) {
 		e.confirm(found.Lease(), nil)
 		e.receipt = Receipt{Result: b.rt.resultOf(&found.Row)}
 		return
-	case !b.settle(a, e):
+	case !b.findPlace(a, e):
 		return
 	case found != nil || b.writers[e.key] != nil:
 		e.duplicate = true

@@ -89,15 +89,15 @@ func (rt *runtime) searchesAll(k *ledger.Keyspace) bool {
 	return len(k.Names) == len(rt.former)+1
 }
 
-// settle finds the arrival's place, and reports whether the job is there and has an intent to make or repeat.
-func (b *batch) settle(a *arrival, e *entry) bool {
+// findPlace finds where the arrival belongs, and reports whether the job is there and has an intent to make or repeat.
+func (b *batch) findPlace(a *arrival, e *entry) bool {
 	found := b.tx.Intents[e.key]
 	var to place
 	switch {
 	case a.place.joins != uuid.Nil && found != nil && found.ID == a.place.joins:
 		return true
 	case a.place.joins != uuid.Nil:
-		// It has shrunk meanwhile.
+		// The intent has shrunk to a receipt meanwhile, so the search starts again.
 	case b.tx.KeyRecipe != a.op.recipe || b.tx.Rekeying || b.tx.Successor != "" || !b.rt.searchesAll(b.keyspace):
 		e.err = errOldRecipe
 		return false

@@ -193,7 +193,7 @@ func (b *batch) split() {
 	}
 }
 
-// answers tells slow SQL from a database that has gone silent.
+// answers reports whether Postgres answers a ping, which tells slow SQL from an outage.
 func (w *Worker) answers(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease/4)
 	defer cancel()

@@ -11,7 +11,7 @@ import (
 	"github.com/semel/semel/internal/pacing"
 )
 
-// A pass is the leave of a call's target, and of its Admit, for one request.
+// A pass is permission for one request, from the call's target and from its Admit.
 type pass struct {
 	*pacing.Permit
 	target *target

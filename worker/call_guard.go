@@ -30,7 +30,7 @@ func await[T any](ctx context.Context, w *Worker, f func() (T, error), late func
 		}()
 		r.value, r.err = guard(w.log, f)
 	}()
-	// Each stage waits for the function, or for the sign to go on to the next.
+	// The time to return starts when ctx ends, and is shortened when a shutdown cuts calls off.
 	ended, patience := ctx.Done(), (<-chan time.Time)(nil)
 	var cutOff <-chan struct{}
 	for {

@@ -43,6 +43,8 @@ type action struct {
 	transaction *Transaction
 	call        *Call
 	wait        *machine.Wait
+	// name is its step's, with " undo" for an undo. Targets and locks are named after it, so it can never change.
+	name string
 	// target and verifyTarget are for a call.
 	target, verifyTarget *target
 	// timeout and alone are for SQL. alone says that it never shares a transaction.
@@ -128,7 +130,7 @@ func (op *operation) check(scope string) error {
 		return errors.New("an entity type needs an entity, and is a name like an operation's")
 	case op.CaseSensitive && op.IgnoreCase:
 		return errors.New("it sets both CaseSensitive and IgnoreCase")
-	case slices.ContainsFunc(slices.Concat(op.Key, op.Fingerprint, op.FingerprintAlso), func(f Field) bool { return f.Name == "" || f.Read == nil }):
+	case slices.ContainsFunc(slices.Concat(op.Key, op.Fingerprint, op.FingerprintAlso), Field.incomplete):
 		return errors.New("each Field of Key and Fingerprint needs a Name and a Read")
 	}
 	return outbox.Message{Scope: scope, Destination: cmp.Or(op.Results, "unused"), ID: "unused"}.Validate()
@@ -162,6 +164,8 @@ func (op *operation) compileIdentity() (err error) {
 	op.def.Secrets, err = redact.Parse(hidden)
 	return err
 }
+
+func (f Field) incomplete() bool { return f.Name == "" || f.Read == nil }
 
 func fieldNames(fields []Field) []string {
 	names := make([]string, len(fields))
@@ -213,7 +217,7 @@ func (op *operation) addStep(s Step, cfg Config) (err error) {
 	case do.wait != nil && s.Undo != nil:
 		return errors.New("a sleep or a wait has nothing to undo")
 	}
-	step.Do = op.describe(do)
+	step.Do, do.name = op.describe(do), s.Name
 	if s.Undo != nil {
 		undo, err = op.compileAction(s.Undo, cfg)
 		if err == nil && undo.wait != nil {
@@ -222,7 +226,7 @@ func (op *operation) addStep(s Step, cfg Config) (err error) {
 		if err != nil {
 			return fmt.Errorf("its undo: %w", err)
 		}
-		step.Undo = op.describe(undo)
+		step.Undo, undo.name = op.describe(undo), s.Name+" undo"
 	}
 	op.def.Steps, op.actions = append(op.def.Steps, step), append(op.actions, [2]*action{do, undo})
 	return nil

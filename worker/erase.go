@@ -137,7 +137,7 @@ func (e *Erasure) check() error {
 	return nil
 }
 
-// An erasure is one at work.
+// An erasure is the state of one call of Erase.
 type erasure struct {
 	Erasure
 	Erased
@@ -183,7 +183,7 @@ func (e *erasure) loadOperations(ctx context.Context) error {
 // relayPatience is how long an erasure waits for messages that are on their way out.
 const relayPatience = 2 * time.Second
 
-// awaitRelay gives the relay a moment, unless it has had enough of them.
+// awaitRelay sleeps briefly and reports true, until relayPatience has passed since its first call.
 func (e *erasure) awaitRelay(ctx context.Context, tries int) (again bool) {
 	if e.giveUp.IsZero() {
 		e.giveUp = time.Now().Add(relayPatience)

@@ -13,7 +13,7 @@ import (
 	"github.com/semel/semel/internal/ledger"
 )
 
-// An eraseTarget tells what an erasure means from what it does not.
+// An eraseTarget selects the intents, entities and messages to erase.
 type eraseTarget struct {
 	isDeferred func(ledger.Deferred) bool
 	// intents finds them by operation.
@@ -137,7 +137,7 @@ func (op *operation) storedSubjects(body, properties []byte) (stored []byte, kno
 	return stored, err == nil && stored != nil
 }
 
-// byKey means the intents that the key stands for, and their copies.
+// byKey selects the intents that the key stands for, and their copies.
 func (e *erasure) byKey(ctx context.Context) (t eraseTarget, _ error) {
 	at := slices.IndexFunc(e.served, func(s ledger.Served) bool { return strings.EqualFold(s.Name, strings.TrimSpace(e.Operation)) })
 	if at < 0 {
@@ -173,12 +173,12 @@ func (e *erasure) byKey(ctx context.Context) (t eraseTarget, _ error) {
 	return t, nil
 }
 
-// tellingLength is that from which a value is unlikely to be in other text by chance.
-const tellingLength = 5
+// minMentionBytes leaves out values so short that other text may hold them by chance.
+const minMentionBytes = 5
 
-// mentions reports whether text has a telling value, in any letter case, and not as part of a longer word.
+// mentions reports whether text holds the value, in any letter case, and not as part of a longer word.
 func mentions(text, value string) bool {
-	if len(value) < tellingLength {
+	if len(value) < minMentionBytes {
 		return false
 	}
 	text, value = strings.ToLower(text), strings.ToLower(value)

@@ -57,7 +57,7 @@ func (e *erasure) startedByErased(d ledger.Deferred) bool {
 	return erased
 }
 
-// eraseGeneration leaves an intent whose links a later try would need, or whose signal unfinished work may.
+// eraseGeneration erases the intents, except one whose links a later try would need, or whose signal unfinished work may need.
 func (e *erasure) eraseGeneration(ctx context.Context, g generation) error {
 	raisers := map[intentKey]bool{}
 	for operation, refs := range g {

@@ -17,7 +17,7 @@ const (
 
 type intentKey struct{ operation, key string }
 
-// keptIntents is the set of them. mu covers all fields.
+// keptIntents holds a timer for each kept intent. mu covers all fields.
 type keptIntents struct {
 	mu     sync.Mutex
 	timers map[intentKey]*time.Timer
@@ -64,7 +64,7 @@ func (w *Worker) resumeKept(i *workingCopy) {
 	})
 }
 
-// resumeAll takes each over now, which lets go of one that is not due.
+// resumeAll tries to take each over now. One that is not due yet is dropped from memory.
 func (k *keptIntents) resumeAll() {
 	k.mu.Lock()
 	defer k.mu.Unlock()

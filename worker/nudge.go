@@ -19,8 +19,8 @@ func (n nudge) give() {
 	}
 }
 
-// whenNudged is every for a loop that this worker's own commits give work.
-// Passes at the pace of idle, which starts anew with each nudge, find that of others.
+// whenNudged calls pass after each nudge, until ctx ends. To find the work that other replicas
+// leave, it also calls it at the pace of idle, which starts again with each nudge.
 func (w *Worker) whenNudged(ctx context.Context, n nudge, idle backoff.Policy, pass func(context.Context) error) {
 	for passes := 1; ctx.Err() == nil; passes++ {
 		if err := pass(ctx); err != nil && ctx.Err() == nil {

@@ -38,7 +38,7 @@ type contentRule struct {
 func (op *operation) compileRecipes() error {
 	own := PreviousKey{op.Key, op.CaseSensitive, op.HashKey, nil}
 	for _, given := range append([]PreviousKey{own}, op.PreviousKeys...) {
-		if slices.ContainsFunc(slices.Concat(given.Key, given.FingerprintAlso), func(f Field) bool { return f.Name == "" || f.Read == nil }) {
+		if slices.ContainsFunc(slices.Concat(given.Key, given.FingerprintAlso), Field.incomplete) {
 			return errors.New("each Field of a key needs a Name and a Read")
 		}
 		// What was keyed before placeholders were refused must still be found.

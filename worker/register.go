@@ -24,9 +24,9 @@ func (op *operation) registration() ledger.Registration {
 		if len(s.Needs) > 0 {
 			r.Needs[s.Name] = s.Needs
 		}
-		for side, suffix := range [...]string{"", " undo"} {
-			if a := op.actions[position][side]; a != nil && a.target != nil {
-				r.Targets[s.Name+suffix] = a.target.Name
+		for _, a := range op.actions[position] {
+			if a != nil && a.target != nil {
+				r.Targets[a.name] = a.target.Name
 			}
 		}
 	}

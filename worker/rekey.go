@@ -105,7 +105,7 @@ func (w *Worker) surveyFor(ctx context.Context, operation string) (*deploy, *run
 	return d, rt, refusalError(d.nameRefusals())
 }
 
-// A rekeying is one at work.
+// A rekeying is the state of one call of Rekey.
 type rekeying struct {
 	Rekeying
 	Rekeyed
@@ -119,25 +119,24 @@ type rekeying struct {
 	unfinished []ledger.Alias
 }
 
-// run counts first, since even a guard is a change. It makes most aliases while the old
-// recipe is in force, so that recording stops only for a last look.
+// run first counts the keys without writing, so that a refusal leaves no guard behind. It makes most
+// aliases while the old recipe is in force, so that recording stops only for the last pass.
 func (r *rekeying) run(ctx context.Context, rt *runtime) error {
 	if r.DryRun || !r.Forget {
 		if err := r.pass(ctx, false); err != nil || r.DryRun {
 			return err
 		}
 	}
-	for _, step := range []func() error{
-		func() error { return r.w.addToLedger(ctx, rt) },
-		func() error { return r.in.Prepare(ctx) },
-		func() error { return r.pass(ctx, true) },
-	} {
-		if err := step(); err != nil {
-			return err
-		}
+	if err := r.w.addToLedger(ctx, rt); err != nil {
+		return err
 	}
-	err := r.switchOver(ctx)
-	if err != nil {
+	if err := r.in.Prepare(ctx); err != nil {
+		return err
+	}
+	if err := r.pass(ctx, true); err != nil {
+		return err
+	}
+	if err := r.switchOver(ctx); err != nil {
 		return errors.Join(err, r.in.Reopen(context.WithoutCancel(ctx)))
 	}
 	return nil

@@ -37,7 +37,7 @@ func Moved(ctx context.Context, pool *pgxpool.Pool) error {
 	return err
 }
 
-// restoreNews is how long each worker that starts still speaks of a restore.
+// restoreNews is how long after a restore a worker that starts still logs it.
 const restoreNews = 24 * time.Hour
 
 // attend gives a sign of life, and logs a restore once.

@@ -26,7 +26,7 @@ type runtime struct {
 	// sqlLanes is indexed as op.actions is, and is nil for a call or a wait.
 	sqlLanes [][2]*lane
 
-	// The mutex of the worker's capacity covers these two. starved says that due
+	// The mutex of the worker's capacity covers these three. starved says that due
 	// work waits for capacity, so new arrivals must queue behind it.
 	reserved usage
 	starved  bool
@@ -56,11 +56,11 @@ func (w *Worker) newRuntime(name string, op *operation) *runtime {
 	rt.destinations.Store(op.Results, true)
 	share := &batching.Group{}
 	for position, pair := range op.actions {
-		for side, suffix := range [...]string{"", " undo"} {
-			if a := pair[side]; a != nil && a.call == nil && a.wait == nil {
+		for side, a := range pair {
+			if a != nil && a.call == nil && a.wait == nil {
 				// An arrival that bypasses its first SQL is stored without it, and leaves the queue.
 				sql := w.queue.NewWorkLane(share, a.alone, rt.progressLane.Lane)
-				rt.sqlLanes[position][side] = &lane{sql, w.ledger.StepLock(name, op.Steps[position].Name+suffix)}
+				rt.sqlLanes[position][side] = &lane{sql, w.ledger.StepLock(name, a.name)}
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/semel/semel/internal/envelope"
 )
 
-// subjectTagBytes start a stored subject, and digest how it was read.
+// A stored subject starts with a tag of subjectTagBytes, which is a digest of the Field's name.
 const subjectTagBytes = 4
 
 func subjectTag(name string) []byte {

@@ -8,6 +8,9 @@ import (
 	"github.com/semel/semel/internal/backoff"
 )
 
+// sweepEvery is the longest wait between looks for expired intents.
+const sweepEvery = 5 * time.Second
+
 // A sweeper does one small batch, and reports whether more is due.
 type sweeper func() (more bool, err error)
 
@@ -38,7 +41,7 @@ func (w *Worker) sweepers(ctx context.Context) []sweeper {
 	return append(all, func() (bool, error) { return w.ledger.SweepEntities(ctx) })
 }
 
-// Intake need not pause for this.
+// couldNotSweep only logs, since intake need not pause for a failed sweep.
 func (w *Worker) couldNotSweep(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
 		w.log.Warn("could not apply retention", "error", err)

@@ -67,7 +67,7 @@ type target struct {
 	down      bool
 }
 
-// targets is those of a worker, with the means to keep them in step with the ledger.
+// targets holds a worker's targets. changed says that one has state to share with the other replicas.
 type targets struct {
 	byName   map[string]*target
 	changed  nudge
@@ -80,12 +80,11 @@ func (w *Worker) addTargets() error {
 	for _, name := range w.names {
 		op := w.find(name).op
 		for position, pair := range op.actions {
-			for side, suffix := range [...]string{"", " undo"} {
-				a := pair[side]
+			for _, a := range pair {
 				if a == nil || a.call == nil {
 					continue
 				}
-				own := cmp.Or(a.call.Target, &Target{Name: name + "/" + op.Steps[position].Name + suffix})
+				own := cmp.Or(a.call.Target, &Target{Name: name + "/" + a.name})
 				var err, verifyErr error
 				a.target, err = w.targets.add(*own, a.call.Timeout)
 				a.verifyTarget, verifyErr = w.targets.add(*cmp.Or(a.call.VerifyTarget, own), a.call.Timeout)

@@ -11,7 +11,7 @@ import (
 	"github.com/semel/semel/internal/pacing"
 )
 
-// keepTargets exchanges news with the other replicas until ctx ends: every beat, and when there is some.
+// keepTargets shares the targets' state with the other replicas until ctx ends: every beat, and when it changes.
 func (w *Worker) keepTargets(ctx context.Context) {
 	if len(w.targets.byName) == 0 {
 		return
@@ -61,7 +61,7 @@ func (w *Worker) syncTargets(ctx context.Context) error {
 	return nil
 }
 
-// leaveTargets hands the worker's parts back, so that the others need not wait for them to run out.
+// leaveTargets hands back the worker's parts of the shared limits, so that the others need not wait for them to run out.
 func (w *Worker) leaveTargets(ctx context.Context) {
 	news := false
 	for _, t := range w.targets.byName {

@@ -16,11 +16,6 @@ import (
 	"github.com/semel/semel/outbox"
 )
 
-const (
-	// sweepEvery is the longest wait between looks for expired intents.
-	sweepEvery = 5 * time.Second
-)
-
 // every calls pass until ctx ends, and takes its error for an outage.
 func (w *Worker) every(ctx context.Context, interval time.Duration, pass func(context.Context) error) {
 	for ctx.Err() == nil {

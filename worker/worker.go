@@ -268,7 +268,7 @@ func (w *Worker) Run(ctx context.Context) error {
 // overstay is how long Run waits, past its grace, for what has been cut off to end.
 const overstay = 10 * time.Second
 
-// leave says that all of the worker's commits are in. Without that, a later failover only meets more doubt.
+// leave records that the worker has stopped. If that fails, a failover soon afterwards may be taken for a restore.
 func (w *Worker) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()

@@ -114,11 +114,11 @@ type Batch[T Item] struct {
 	// Serial says that the lane's batches have got in each other's way, so this one
 	// should wait for its turn with those of other replicas too.
 	Serial bool
-	// FailedLately says that items in this lane have.
+	// FailedLately says that some of the lane's items have failed within rememberFor.
 	FailedLately bool
 
 	takenAt time.Time
-	// slow says that its lane was when it was taken.
+	// slow says that its lane was slow at takenAt.
 	slow bool
 }
 
