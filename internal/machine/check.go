@@ -59,7 +59,7 @@ func (r *StepRecord) check() error {
 		return errors.New("what is undone is void")
 	case r.Void:
 		return nil
-	case r.State != StepPending && (r.Do.Uncertain() || r.Do.Answer != nil):
+	case r.State != StepPending && r.Do.unsettled():
 		return errors.New("only a pending step has a call that is unsettled")
 	case r.State != StepDone && r.Undo.Uncertain():
 		return errors.New("only what is done is being undone")

@@ -15,10 +15,12 @@
 //
 //	records.go, definition.go   what is stored, and what an operation says
 //	intent.go, progress.go      the Intent, and its steps' records
+//	view.go                     the Intent as hooks see it
 //	events.go, outcome.go       what can happen to it
 //	forward.go, undo.go         choosing what to run, and ending a round
 //	attempts.go                 failures and retries
 //	sql.go, call.go, wait.go    the three kinds of action
+//	sent.go                     what is kept of a request, for a person
 //	parallel.go                 several items of a loop at once
 //	takeover.go                 leases, lost workers and deploys
 //	restore.go                  a database that has lost time

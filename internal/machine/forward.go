@@ -138,10 +138,7 @@ func (i *Intent) complete(env *Env) {
 }
 
 func (i *Intent) completeWith(result json.RawMessage, env *Env) {
-	if result == nil {
-		result = json.RawMessage("null")
-	}
-	i.Result, i.Failure, i.Undoing = result, nil, nil
+	i.Result, i.Failure, i.Undoing = orNull(result), nil, nil
 	i.end(Completed, env)
 }
 

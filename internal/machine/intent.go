@@ -48,7 +48,7 @@ type Intent struct {
 
 	// progressBytes is the footprint of the committed records.
 	progressBytes int
-	// mayBeConfirmed is false if no record is, which spares a long loop a walk through them.
+	// mayBeConfirmed is false only if no record is confirmed, which spares a long loop a walk through them.
 	mayBeConfirmed bool
 	// secrets is the mask for the message and the outputs so far, or nil until it is needed.
 	secrets *redact.Mask

@@ -41,7 +41,7 @@ const (
 	Absent
 )
 
-// Word is the journal's for an attempt of this kind with that outcome.
+// Word is what the journal calls that outcome of an attempt of this kind.
 func (k AttemptKind) Word(outcome OutcomeKind) string {
 	switch outcome {
 	case Succeeded:

@@ -68,8 +68,8 @@ func (i *Intent) onItem(t Target, rules func()) {
 	i.next, w.onItem = Target{Step: w.step}, false
 }
 
-// needsWindow reports whether a loop's items must run in a window, from first on. So they must
-// if a deploy has made the loop run in turn while several were open: each still needs its end.
+// needsWindow reports whether a loop's items must run in a window, from first on. That includes a loop
+// from which a deploy took parallel while several items were open, since each must still be finished.
 func (i *Intent) needsWindow(first Target, items int) bool {
 	switch s := first.Step; {
 	case s.Do.Call == nil:

@@ -51,12 +51,12 @@ func (r *record) passed() bool {
 
 // begun reports whether anything has happened here that must not happen again.
 func (r *record) begun() bool {
-	return r != nil && !r.Void && (r.State != StepPending || r.Do.Uncertain() || r.Do.Answer != nil)
+	return r != nil && !r.Void && (r.State != StepPending || r.Do.unsettled())
 }
 
 // stands reports whether an effect here has happened, or may have, and is not undone.
 func (r *record) stands() bool {
-	return !r.Void && (r.State == StepDone && !r.NoEffect && r.Items == nil || r.Do.Uncertain() || r.Do.Answer != nil || r.unknown())
+	return !r.Void && (r.State == StepDone && !r.NoEffect && r.Items == nil || r.Do.unsettled() || r.unknown())
 }
 
 // unknown reports whether it is in a state that only a newer release knows.

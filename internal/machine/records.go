@@ -96,7 +96,8 @@ type Detail struct {
 	IgnoresVersions bool `json:"ignoresVersions,omitzero"`
 	// Observed says that the workflow did the work itself.
 	Observed bool `json:"observed,omitzero"`
-	// Unharmed is when the latest restore was noticed in whose lost time it is known to have made no later call.
+	// Unharmed is the NoticedAt of the latest restore that casts no doubt on the intent's remaining
+	// calls: it is known not to have reached them in the time that was lost.
 	Unharmed time.Time `json:"unharmed,omitzero"`
 	// DecidedAt is when a person last began a round.
 	DecidedAt time.Time `json:"decidedAt,omitzero"`
@@ -142,6 +143,12 @@ type Origin struct {
 	Spelling Spelling `json:"spelling,omitzero"`
 }
 
+// SameDelivery reports whether the broker handed out one message twice. A
+// queue that was made anew starts its numbers again, so the time counts too.
+func (o Origin) SameDelivery(other Origin) bool {
+	return o.Sequence != 0 && o.Sequence == other.Sequence && o.Source == other.Source && o.SentAt.Equal(other.SentAt)
+}
+
 // Spelling is what the stored forms of a message's ids leave out.
 type Spelling struct {
 	// Key and Entity digest the letter case of an id in which that may matter.
@@ -170,12 +177,6 @@ type Mark struct {
 	// Open says that its intent is half done, and may yet be undone.
 	Open     bool `json:"open,omitzero"`
 	Observed bool `json:"observed,omitzero"`
-}
-
-// SameDelivery reports whether the broker handed out one message twice. A
-// queue that was made anew starts its numbers again, so the time counts too.
-func (o Origin) SameDelivery(other Origin) bool {
-	return o.Sequence != 0 && o.Sequence == other.Sequence && o.Source == other.Source && o.SentAt.Equal(other.SentAt)
 }
 
 // WholeStep is the Item of a record that is not of one item.
@@ -256,7 +257,7 @@ type Try struct {
 	Excused bool `json:"excused,omitzero"`
 	// Existed says that the target had the work before this intent asked for it.
 	Existed bool `json:"existed,omitzero"`
-	// Restored is when the latest restore that this call has been doubted for was noticed.
+	// Restored is the NoticedAt of the latest restore that has put this call in doubt.
 	Restored time.Time `json:"restored,omitzero"`
 	// MustLook says to ask the target, even if the call could be repeated.
 	MustLook bool `json:"mustLook,omitzero"`
@@ -280,6 +281,9 @@ func (t Try) InDoubt() bool { return !t.DoubtSince.IsZero() }
 
 // Uncertain reports whether nobody knows if the effect has happened, or will.
 func (t Try) Uncertain() bool { return t.InFlight || t.InDoubt() || t.Poll != nil }
+
+// unsettled reports whether a call is uncertain, or has succeeded and still lacks its output.
+func (t *Try) unsettled() bool { return t.Uncertain() || t.Answer != nil }
 
 // AttemptKind says what an attempt was at.
 type AttemptKind string

@@ -187,11 +187,10 @@ func (d *Definition) misfit(r *record) string {
 		return "the operation has fewer steps now"
 	}
 	s := d.Steps[r.Position]
-	midCall := r.Do.Uncertain() || r.Do.Answer != nil
 	switch {
 	case s.Name != r.Name:
 		return "that step is now " + s.Name
-	case midCall && s.Do.Call == nil, r.Undo.Uncertain() && (s.Undo == nil || s.Undo.Call == nil):
+	case r.Do.unsettled() && s.Do.Call == nil, r.Undo.Uncertain() && (s.Undo == nil || s.Undo.Call == nil):
 		return "its unfinished call is no longer a call"
 	case r.State == StepWaiting && s.Do.Wait == nil:
 		return "it is no longer a wait"

@@ -155,7 +155,7 @@ func (e *Entity) Set(own Mark) (marks, replaced []Mark) {
 	return marks, replaced
 }
 
-// mark is the intent's own.
+// mark is the one that the intent leaves on its entity.
 func (i *Intent) mark() Mark {
 	spelt := i.Origin.Spelling
 	return Mark{
@@ -164,16 +164,32 @@ func (i *Intent) mark() Mark {
 	}
 }
 
-// barred ends an intent that is, or may be, older than its entity's version, and reports whether it did.
-func (i *Intent) barred(env *Env) bool {
-	if i.Version == "" || i.Undoing != nil || i.IgnoresVersions {
-		return false
+// judgeVersion returns a mark that is certainly newer than the intent's, or else why one may be.
+// With either, begun says whether an effect of the intent stands.
+func (i *Intent) judgeVersion(env *Env) (newer *Mark, why string, begun bool) {
+	if i.Version == "" || i.IgnoresVersions {
+		return nil, "", false
 	}
 	if newer, why := env.Entity.judge(i.mark(), false); newer == nil && why == "" {
-		return false // This spares a long loop a walk through its records at each item.
+		return nil, "", false // This spares a long loop a walk through its records at each item.
 	}
-	begun := i.anyRecord((*record).stands)
-	newer, why := env.Entity.judge(i.mark(), begun)
+	begun = i.anyRecord((*record).stands)
+	newer, why = env.Entity.judge(i.mark(), begun)
+	return newer, why, begun
+}
+
+// mayBeBarred reports whether barred would end an intent that is not being undone.
+func (i *Intent) mayBeBarred(env *Env) bool {
+	newer, why, _ := i.judgeVersion(env)
+	return newer != nil || why != ""
+}
+
+// barred ends an intent that is, or may be, older than its entity's version, and reports whether it did.
+func (i *Intent) barred(env *Env) bool {
+	if i.Undoing != nil {
+		return false
+	}
+	newer, why, begun := i.judgeVersion(env)
 	switch {
 	case newer == nil && why == "":
 		return false
@@ -186,18 +202,6 @@ func (i *Intent) barred(env *Env) bool {
 	}
 	i.park(&Failure{Reason: VersionConflict, Item: WholeStep, Message: excerpt(why)}, env)
 	return true
-}
-
-// mayBeBarred reports whether barred could end an intent that has begun.
-func (i *Intent) mayBeBarred(env *Env) bool {
-	if i.Version == "" || i.IgnoresVersions {
-		return false
-	}
-	if newer, why := env.Entity.judge(i.mark(), false); newer == nil && why == "" {
-		return false
-	}
-	newer, why := env.Entity.judge(i.mark(), i.anyRecord((*record).stands))
-	return newer != nil || why != ""
 }
 
 // marksAfter returns the entity's marks once the intent's round has ended, it has left the line, or a person has confirmed a step.

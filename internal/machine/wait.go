@@ -109,7 +109,7 @@ func (i *Intent) rest(t Target, w Waiting, env *Env) {
 	if w.Until.After(env.Now) {
 		i.DueAt = w.Until
 	}
-	// A person's leave to ignore versions does not cover those that would come in meanwhile.
+	// An intent that ignores versions keeps its place: the person allowed for the versions so far, not for later ones.
 	i.Holds = i.Holds && (t.Action().Wait.HoldEntity || i.IgnoresVersions)
 }
 
