@@ -249,15 +249,14 @@ func (e *Envelope) Content() map[string]any {
 		if value == nil {
 			continue
 		}
-		if !isScalar(value) {
+		text, err := scalarText(Part{name, value})
+		if err != nil {
 			content[name] = value
-		} else if text, err := scalarText(Part{name, value}); err != nil {
-			content[name] = value
-		} else {
-			text = lower(normal(text))
-			if text != "" {
-				content[name] = text
-			}
+			continue
+		}
+		text = lower(normal(text))
+		if text != "" {
+			content[name] = text
 		}
 	}
 	return content

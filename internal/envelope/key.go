@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,8 +13,6 @@ import (
 const (
 	maxKeyBytes = 200
 	hashPrefix  = "sha256:"
-	// A typed key with n colons can be read in 2^n ways; past this, only the two extremes are tried.
-	maxGuessedColons = 6
 )
 
 // KeyRule is an operation's choice of how keys are compared and stored.
@@ -48,26 +45,21 @@ func (r KeyRule) Key(parts []Part) (Key, error) {
 	}
 	pieces, hasTime := make([]string, 0, 4), false
 	for _, part := range parts {
-		text, err := r.timed(part, len(parts) == 1, &hasTime)
+		text, err := r.idWithTimes(part, len(parts) == 1, &hasTime)
 		if err != nil {
 			return Key{}, err
 		}
 		pieces = append(pieces, text)
 	}
-	return r.join(pieces).timed(hasTime), nil
+	return r.join(pieces, hasTime), nil
 }
 
-// timed is id with its times in the rule's form. It sets hasTime if there are any.
-func (r KeyRule) timed(part Part, whole bool, hasTime *bool) (string, error) {
+// idWithTimes is id with its times in the rule's form. It sets hasTime if there are any.
+func (r KeyRule) idWithTimes(part Part, whole bool, hasTime *bool) (string, error) {
 	text, err := r.id(part, whole)
 	text, found := r.Times.write(text)
 	*hasTime = *hasTime || found
 	return text, err
-}
-
-func (k Key) timed(hasTime bool) Key {
-	k.HasTime = hasTime
-	return k
 }
 
 // DefaultKey returns the key of an operation with no recipe of its own:
@@ -83,19 +75,19 @@ func (r KeyRule) DefaultKey(e *Envelope, operation string, otherNames ...string)
 		return Key{}, invalid("eventId is missing or null, and there is no idempotencyKey; send one of them, or give the operation a key")
 	}
 	hasTime := false
-	event, err := r.timed(Part{"eventId", e.Body["eventId"]}, true, &hasTime)
+	event, err := r.idWithTimes(Part{"eventId", e.Body["eventId"]}, true, &hasTime)
 	if err != nil {
 		return Key{}, err
 	}
 	pieces := append(slices.AppendSeq(make([]string, 0, 4), strings.SplitSeq(event, ":")), operation)
 	if value := e.Body["entityVersion"]; value != nil {
-		version, err := r.timed(Part{"entityVersion", value}, true, &hasTime)
+		version, err := r.idWithTimes(Part{"entityVersion", value}, true, &hasTime)
 		if err != nil {
 			return Key{}, err
 		}
 		pieces = appendVersion(pieces, "v"+normal(version), operation)
 	}
-	return r.join(pieces).timed(hasTime), nil
+	return r.join(pieces, hasTime), nil
 }
 
 // nameAt finds the piece in which a default key has one of these names. It is 0 if there is none.
@@ -130,7 +122,7 @@ func Renamed(key, operation string, otherNames []string) string {
 	return strings.Join(rename(strings.Split(key, ":"), operation, otherNames), ":")
 }
 
-// Apart is the key for work whose own is taken by other work, which another recipe keyed.
+// Apart returns a second key, for work whose usual key is held by different work from another recipe.
 func (r KeyRule) Apart(key Key, recipe string) Key {
 	tag := DigestOf(recipe)
 	key.Stored = shorten(key.Stored+":~"+hex.EncodeToString(tag[:3]), r.Hash)
@@ -169,7 +161,7 @@ func (r KeyRule) explicitKey(value any, operation string, otherNames []string) (
 		return Key{}, err
 	}
 	pieces, hasTime := r.Times.writePieces(pieces, operation, otherNames)
-	return r.join(rename(pieces, operation, otherNames)).timed(hasTime), nil
+	return r.join(rename(pieces, operation, otherNames), hasTime), nil
 }
 
 // writePieces is write for a key that was split at every colon, those of its times too.
@@ -195,7 +187,7 @@ func (f TimeForm) writePieces(pieces []string, operation string, otherNames []st
 	return slices.Concat(event, pieces[i:i+1], version), hasTime
 }
 
-func (r KeyRule) join(pieces []string) Key {
+func (r KeyRule) join(pieces []string, hasTime bool) Key {
 	spelt, stored := make([]string, 0, 4), make([]byte, 0, 128)
 	for i, piece := range pieces {
 		if i > 0 {
@@ -208,7 +200,7 @@ func (r KeyRule) join(pieces []string) Key {
 		}
 		stored = appendEscaped(stored, piece, ":%")
 	}
-	return Key{Stored: shorten(string(stored), r.Hash), Spelling: spelling(spelt...)}
+	return Key{Stored: shorten(string(stored), r.Hash), Spelling: spelling(spelt...), HasTime: hasTime}
 }
 
 // appendEscaped writes control characters and those of special as URLs do.
@@ -245,65 +237,6 @@ func IsHash(text string) bool {
 
 func looksHashed(text string) bool {
 	return len(text) == len(hashPrefix)+2*sha256.Size && strings.HasPrefix(text, hashPrefix)
-}
-
-// Typed returns the stored keys that a key typed by a person may mean, the
-// likeliest first: as semel prints it, or as the sender wrote it, where any
-// colon may be inside a part or between two.
-func (r KeyRule) Typed(key string) []string {
-	key = strings.ToValidUTF8(trim(key), "\uFFFD")
-	if key == "" {
-		return nil
-	}
-	var keys []string
-	add := func(stored string) {
-		if !slices.Contains(keys, stored) {
-			keys = append(keys, stored)
-		}
-	}
-	if hash := strings.ToLower(key); looksHashed(hash) && !strings.ContainsFunc(hash, unicode.IsControl) {
-		add(hash)
-	}
-	normalTimes, _ := TimeForm{}.write(key)
-	for _, key := range slices.Compact([]string{key, normalTimes}) {
-		pieces := strings.Split(key, ":")
-		if printed, ok := unescape(pieces); ok {
-			add(r.join(printed).Stored)
-		}
-		add(r.join(pieces).Stored)
-		add(r.join([]string{key}).Stored)
-		if colons := len(pieces) - 1; colons <= maxGuessedColons {
-			for inside := range 1 << colons {
-				add(r.join(regroup(pieces, inside)).Stored)
-			}
-		}
-	}
-	return keys
-}
-
-func unescape(pieces []string) ([]string, bool) {
-	plain := make([]string, len(pieces))
-	for i, piece := range pieces {
-		text, err := url.PathUnescape(piece)
-		if err != nil || !utf8.ValidString(text) {
-			return nil, false
-		}
-		plain[i] = text
-	}
-	return plain, true
-}
-
-// regroup puts back each colon whose bit is set in inside.
-func regroup(pieces []string, inside int) []string {
-	groups := []string{pieces[0]}
-	for i, piece := range pieces[1:] {
-		if inside&(1<<i) != 0 {
-			groups[len(groups)-1] += ":" + piece
-		} else {
-			groups = append(groups, piece)
-		}
-	}
-	return groups
 }
 
 // Entity returns an id in normal form and lower case, hashed if over 200 bytes.

@@ -124,7 +124,7 @@ func (f TimeForm) Content(content map[string]any) (_ map[string]any, hasTime boo
 	return written, hasTime
 }
 
-// Plain returns content as it is before a serialiser has had its way: with its
+// Plain returns content without the differences that serialisers make: with its
 // times in normal form, and the objects and lists that came as text opened.
 func Plain(content any) any {
 	return mapText(content, func(text string) any {
