@@ -79,7 +79,7 @@ func (p pager) gather(ctx context.Context, a *answer) error {
 		r = Request{Method: http.MethodGet, Headers: p.headers(), location: next}
 		page, err = p.fetch(ctx, r)
 		if err != nil {
-			// The cause's own kind is that of one exchange, and says nothing of the call.
+			// Only err's text is kept. Its outcome is that of this page, and says nothing of the call.
 			return fmt.Errorf("page %d %w: %s", number+1, errTryAgain, err.Error())
 		}
 	}

@@ -192,12 +192,12 @@ func (s *Step) judgePolled(state pollState, a *answer, view *View) error {
 		return worker.RetryAfter(target.describe(a, "while polling"), a.retryAfter())
 	case state.Monitor && s.Poll.Until == nil && progress != failed && !stateOf(a.response).saysFinished():
 		progress, why = running, "the status page does not say that the work has succeeded"
-	case progress == untold && state.Answered202,
+	case progress == unrecognised && state.Answered202,
 		// A result's states are its own, as those of a running machine or a cancelled order are.
 		state.Succeeded && a.status != http.StatusAccepted && a.status != http.StatusMultiStatus && !a.cutShort:
 		progress = finished
 	case progress == finished && a.status == http.StatusMultiStatus:
-		progress, why = untold, partlyDone
+		progress, why = unrecognised, partlyDone
 	}
 	doubt := doubts.Unless(verdict.Done)
 	if state.Judged {

@@ -1,16 +1,14 @@
 package httpsend
 
-import (
-	"net/http"
-)
+import "net/http"
 
 // progress is how far the work is that a target has accepted. Where an answer
 // has several words for it, the greatest counts.
 type progress int
 
 const (
-	// untold is for a state in a word that is not known.
-	untold progress = iota
+	// unrecognised is for a state whose word semel does not know.
+	unrecognised progress = iota
 	finished
 	running
 	// failed work may have had some of its effect, so it is no rejection.

@@ -66,7 +66,7 @@ func isSecret(name, value string) bool {
 // Add notes a value that is known to be secret.
 func (s *Secrets) Add(name, value string) { s.list = append(s.list, secret{name: name, value: value}) }
 
-func (s *Secrets) addIf(known bool, name, value string) {
+func (s *Secrets) addGuessedUnless(known bool, name, value string) {
 	s.list = append(s.list, secret{name: name, value: value, guessed: !known})
 }
 
@@ -104,9 +104,9 @@ func (s *Secrets) cookie(c *http.Cookie) {
 		s.addToErrors(c.Value)
 		return
 	}
-	s.addIf(named, "cookie."+c.Name, c.Value)
+	s.addGuessedUnless(named, "cookie."+c.Name, c.Value)
 	if plain, err := url.PathUnescape(c.Value); err == nil && plain != c.Value {
-		s.addIf(named, "cookie."+c.Name+".plain", plain)
+		s.addGuessedUnless(named, "cookie."+c.Name+".plain", plain)
 	}
 }
 
@@ -125,7 +125,7 @@ func (s *Secrets) InHeader(header, value string, variables map[string]string) {
 func (s *Secrets) addVariables(variables map[string]string, inCredential bool) {
 	for name, value := range variables {
 		if isSecret(name, value) {
-			s.addIf(inCredential || namesCredential(name), "$"+name, value)
+			s.addGuessedUnless(inCredential || namesCredential(name), "$"+name, value)
 		}
 	}
 }
@@ -145,8 +145,8 @@ func (s *Secrets) InURL(u *url.URL, variables map[string]string) {
 		value, _ := url.PathUnescape(written)                                                     // One that is not valid is known as written.
 		named, random := namesCredential(name) || name == "code", randomParts(value, true) != nil // code is Azure Functions' key
 		if named && random || strings.Contains(fromVariables.String(), written) && (named || isSecret(name, value)) {
-			s.addIf(named, "query."+name, written)
-			s.addIf(named, "query."+name+".plain", value)
+			s.addGuessedUnless(named, "query."+name, written)
+			s.addGuessedUnless(named, "query."+name+".plain", value)
 		} else if !publicName.MatchString(name) {
 			s.addToErrors(value)
 		}
@@ -169,7 +169,7 @@ func (s *Secrets) inPath(u *url.URL, name, value string) {
 	}
 	for i, part := range randomParts(path, webhook) {
 		if strings.Contains(value, part) {
-			s.addIf(webhook, fmt.Sprintf("$%s.%d", name, i), part)
+			s.addGuessedUnless(webhook, fmt.Sprintf("$%s.%d", name, i), part)
 		}
 	}
 }

@@ -240,7 +240,7 @@ func (t *Target) notGiven(a *answer, asked, lack string) error {
 	return t.noSession(errors.New(text), a.retryAfter())
 }
 
-// noSession drops the kind of cause: a login without an answer leaves the call itself in no doubt.
+// noSession keeps only the text of cause: a login without an answer leaves the call itself in no doubt.
 func (t *Target) noSession(cause error, wait time.Duration) error {
 	return worker.RetryAfter(fmt.Errorf("%s: nothing was done, for want of a session: %s", t.Name, strings.TrimPrefix(cause.Error(), t.Name+": ")), wait)
 }

@@ -64,7 +64,7 @@ func stateOf(response any) workState {
 		}
 	}
 	switch {
-	case envelopeWord.MatchString(own.word) && other.progress != untold:
+	case envelopeWord.MatchString(own.word) && other.progress != unrecognised:
 		return other
 	case own.word == "":
 		return workState{progress: finished}
@@ -78,7 +78,7 @@ func provisioningOf(response any) (s workState) {
 	properties, _ := body["properties"].(map[string]any)
 	word, _ := properties["provisioningState"].(string)
 	s.note(word)
-	if s.progress == untold && s.word != "" {
+	if s.progress == unrecognised && s.word != "" {
 		s.progress = running
 	}
 	return s
@@ -121,7 +121,7 @@ func (s *workState) note(word string) {
 	if word == "" || len(word) > longestWord {
 		return
 	}
-	said := untold
+	said := unrecognised
 	switch plain := separators.Replace(strings.ToLower(word)); {
 	case finishedWord.MatchString(plain):
 		said = finished
@@ -143,7 +143,7 @@ func (s workState) String() string {
 	switch s.progress {
 	case failed:
 		return text + "; add poll and an outcomes rule that says what that means"
-	case untold:
+	case unrecognised:
 		return text + "; give poll an until that says when it has finished"
 	}
 	return text

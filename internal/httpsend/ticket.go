@@ -36,7 +36,7 @@ func renewAt(cookies []*http.Cookie) time.Time {
 			left = time.Duration(min(c.MaxAge, int(time.Hour.Seconds()))) * time.Second
 		}
 		if left > 0 {
-			life = min(life, early(left))
+			life = min(life, usableLife(left))
 		}
 	}
 	return time.Now().Add(life)
@@ -52,7 +52,7 @@ func (k *ticket) keepOnly(cookies []*http.Cookie) {
 	}
 }
 
-func (k *ticket) show(req *http.Request) {
+func (k *ticket) addTo(req *http.Request) {
 	if k.jar == nil {
 		return
 	}

@@ -66,7 +66,7 @@ func (c *tokenCache) get(ctx context.Context) (string, error) {
 
 	token, expires, err := c.source(ctx)
 	now := time.Now()
-	until = now.Add(early(cmp.Or(expires, now.Add(assumedLife)).Sub(now)))
+	until = now.Add(usableLife(cmp.Or(expires, now.Add(assumedLife)).Sub(now)))
 	if err != nil {
 		token, until = "", now.Add(failureMemory)
 	}
@@ -76,8 +76,8 @@ func (c *tokenCache) get(ctx context.Context) (string, error) {
 	return token, err
 }
 
-// early is how long to use a credential that has this long to live.
-func early(life time.Duration) time.Duration { return life - min(life/2, renewEarly) }
+// usableLife is how long to use a credential that has this long to live.
+func usableLife(life time.Duration) time.Duration { return life - min(life/2, renewEarly) }
 
 // forget drops a token that the target refused, unless it has been replaced since.
 func (c *tokenCache) forget(token string) {
