@@ -20,7 +20,7 @@ import (
 // The transaction must be rolled back, and can be tried again at once.
 var ErrSchemaChanged = errors.New("the schema has changed")
 
-// vetEvery is how long Vet trusts a finding. It has no pipeline for a guard to ride in.
+// vetEvery is how long Vet trusts a finding. Unlike Run, it cannot send a guard along with the statement.
 const vetEvery = time.Second
 
 // A schema that changes faster than it is read would fail every guard. After maxMisses findings
@@ -204,7 +204,7 @@ func (s *Session) stamp(ctx context.Context, r reach) ([][]byte, error) {
 func (s *Session) guarded(ctx context.Context, requests []request) ([]request, error) {
 	var findings []*finding
 	var locks, before, after []request
-	// SQL that is not plain may have changed the schema itself, and shares on no finding's word.
+	// Once SQL that is not plain has run, no guard is sent: the transaction is not shared, and may have changed the schema itself.
 	checking := s.baseline == nil
 	formats := false
 	for _, r := range requests {

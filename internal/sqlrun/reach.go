@@ -28,8 +28,8 @@ var (
 	// plainVolatile leave nothing behind that another intent could tell from a commit.
 	plainVolatile = strings.Fields(`nextval random random_normal clock_timestamp timeofday pg_sleep gen_random_uuid gen_random_bytes gen_salt
 		uuidv4 uuidv7 uuid_generate_v1 uuid_generate_v1mc uuid_generate_v4`)
-	// telling matches the stable functions that show the transaction, or run SQL of their own.
-	telling = regexp.MustCompile(`^(txid_|pg_current_|pg_stat_|pg_cursor|pg_my_temp|pg_listening)|_to_xml`)
+	// showsTransaction matches the stable functions that show the transaction, or run SQL of their own.
+	showsTransaction = regexp.MustCompile(`^(txid_|pg_current_|pg_stat_|pg_cursor|pg_my_temp|pg_listening)|_to_xml`)
 	// reference matches the objects in a stored expression. pg_depend would leave out the built-in ones.
 	reference = regexp.MustCompile(`:(funcid|opfuncid|aggfnoid|winfnoid|relid|resulttype|consttype) (\d+)`)
 	// storedClock matches now(), transaction_timestamp() and CURRENT_TIMESTAMP in one.
@@ -247,7 +247,7 @@ type function struct {
 func (f function) plain() bool {
 	switch {
 	case f.OID < firstUserOID && f.Volatility != "v":
-		return !telling.MatchString(f.Name)
+		return !showsTransaction.MatchString(f.Name)
 	case f.OID >= firstUserOID && !f.Compiled:
 		// Nothing holds a user's function to the volatility that it declares.
 		return false

@@ -8,8 +8,6 @@ package sqlrun
 import (
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 	"strconv"
 	"time"
 
@@ -205,10 +203,7 @@ var repeated = &pgconn.StatementDescription{Fields: make([]pgconn.FieldDescripti
 // send pipelines the requests. A run of one text is parsed once, as the unnamed
 // statement: as quick as a named one, and safe behind PgBouncer.
 func (s *Session) send(ctx context.Context, requests []request) ([]Row, error) {
-	all := make([]request, 0, len(s.before)+len(requests))
-	for _, text := range s.before {
-		all = append(all, request{text: text, group: control})
-	}
+	all := appendControl(make([]request, 0, len(s.before)+len(requests)), s.before)
 	all, s.before = append(all, requests...), nil
 	repeats := func(i int) bool { return i > 0 && all[i-1].text == all[i].text && !all[i-1].parseOnly }
 
@@ -285,22 +280,4 @@ func wireBytes(requests []request) int {
 		}
 	}
 	return n
-}
-
-// unnamed is what Postgres calls a column that was given no name.
-const unnamed = "?column?"
-
-func (s *Session) firstRow(reader *pgconn.ResultReader, fields []pgconn.FieldDescription) Row {
-	row := Row{Returns: len(fields) > 0}
-	if reader.NextRow() {
-		row.Values = make(map[string]any, len(fields))
-		for i, text := range reader.Values() {
-			name, value := fields[i].Name, toJSON(s.conn.TypeMap(), fields[i].DataTypeOID, text)
-			if other, taken := row.Values[name]; taken && name != unnamed && !reflect.DeepEqual(other, value) {
-				row.Ambiguous = &refusedError{fmt.Errorf("the statement returns two columns named %s: give each a name of its own with AS", name)}
-			}
-			row.Values[name] = value
-		}
-	}
-	return row
 }

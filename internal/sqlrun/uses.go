@@ -69,8 +69,7 @@ func (t Text) Names() (names []string) {
 			names = append(names, strings.ToLower(k.text))
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return sortedSet(names)
 }
 
 // Written lists, in lower case, the names of the tables that the text may write to.
