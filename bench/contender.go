@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/semel/semel/outbox"
@@ -17,7 +16,6 @@ type contender struct {
 	name string
 	// conns is the size of its only pool, which its relay shares.
 	conns int
-	mode  pgx.QueryExecMode
 	// callers goroutines submit to it, batch messages at a time. The default for callers is conns.
 	callers, batch int
 	// guess is its rough rate on W1, and sizes only the pilot run.

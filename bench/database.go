@@ -100,12 +100,12 @@ func (d *database) drop() error {
 }
 
 // openPool returns a pool with all its connections open, through proxy if that is not empty.
-func openPool(ctx context.Context, address, proxy string, conns int, mode pgx.QueryExecMode) (*pgxpool.Pool, error) {
+func openPool(ctx context.Context, address, proxy string, conns int) (*pgxpool.Pool, error) {
 	cfg, err := pgxpool.ParseConfig(address)
 	if err != nil {
 		return nil, err
 	}
-	cfg.MaxConns, cfg.ConnConfig.DefaultQueryExecMode = int32(conns), mode
+	cfg.MaxConns, cfg.ConnConfig.DefaultQueryExecMode = int32(conns), pgx.QueryExecModeCacheStatement
 	if proxy != "" {
 		cfg.ConnConfig.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", proxy)

@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"github.com/dbos-inc/dbos-transact-golang/dbos"
-	"github.com/jackc/pgx/v5"
 )
 
 // dbosTransact runs a workflow for each key, with the key as its id. The steps use DBOS's own
 // pool, so that each effect commits together with its checkpoint.
-var dbosTransact = contender{name: "dbos", conns: 32, mode: pgx.QueryExecModeCacheStatement, guess: 750, open: openDBOS}
+var dbosTransact = contender{name: "dbos", conns: 32, guess: 750, open: openDBOS}
 
 // dbosPoll is how often a duplicate looks for the result of a workflow that is still running.
 const dbosPoll = 10 * time.Millisecond

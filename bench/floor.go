@@ -8,7 +8,7 @@ import (
 
 // floor is the business statements alone, pipelined. It is told which messages are duplicates,
 // and has no keys, no progress and no results.
-var floor = contender{name: "floor", conns: 8, mode: pgx.QueryExecModeCacheStatement, batch: 256, guess: 50_000, silent: true, open: openFloor}
+var floor = contender{name: "floor", conns: 8, batch: 256, guess: 50_000, silent: true, open: openFloor}
 
 func openFloor(_ context.Context, r rig) (system, error) {
 	return system{

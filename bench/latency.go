@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/semel/semel/bench/internal/delay"
@@ -35,7 +34,7 @@ func (l linkSpeed) String() string {
 }
 
 func (s *suite) probe(ctx context.Context, proxy string) (linkSpeed, error) {
-	pool, err := openPool(ctx, s.server.url.String(), proxy, 1, pgx.QueryExecModeCacheStatement)
+	pool, err := openPool(ctx, s.server.url.String(), proxy, 1)
 	if err != nil {
 		return linkSpeed{}, err
 	}

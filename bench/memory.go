@@ -62,11 +62,8 @@ func smallObjects() string {
 	return listOf(976<<10, func(i int) string { return fmt.Sprintf(`{"a":%d}`, i%10) })
 }
 
-// fullCalls and shortenedCalls are how long a call takes once every message has left the queue.
-// Until then it takes longCall, so that work piles up in either case.
-const fullCalls, shortenedCalls = longCall, shortCall
-
 // driveBodies measures peak memory while each of many large messages waits for a call.
+// A call takes longCall, so that work piles up, and lateCall once every message has left the queue.
 func driveBodies(data func() string, lateCall time.Duration) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		var allTaken atomic.Bool

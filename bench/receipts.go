@@ -16,7 +16,7 @@ func (s *suite) loadReceipts(ctx context.Context, db *database, e entry) error {
 	if err := s.seed(ctx, db, e, "completed"); err != nil {
 		return err
 	}
-	pool, err := openPool(ctx, db.url, "", 2, e.mode)
+	pool, err := openPool(ctx, db.url, "", 2)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // riverQueue has one unique job for each key. It has one caller, since batches that share keys can deadlock.
-var riverQueue = contender{name: "river", conns: 8, mode: pgx.QueryExecModeCacheStatement, callers: 1, batch: 256, guess: 1000, open: openRiver}
+var riverQueue = contender{name: "river", conns: 8, callers: 1, batch: 256, guess: 1000, open: openRiver}
 
 const (
 	riverWorkers     = 64

@@ -211,9 +211,9 @@ func underStrain() []scenario {
 	}, {
 		name: "memory-loads", about: "The peak resident memory of `semel run` with large bodies and answers.", unit: "Peak MB", binary: true,
 		entries: []entry{
-			one("lines", 500, 1, driveBodies(orderLines, fullCalls)), one("objects", 100, 1, driveBodies(smallObjects, shortenedCalls)),
+			one("lines", 500, 1, driveBodies(orderLines, longCall)), one("objects", 100, 1, driveBodies(smallObjects, shortCall)),
 			one("answers", 300, 2, driveAnswers(1)),
-			one("lines-x10", 5000, 2, driveBodies(orderLines, shortenedCalls)), one("objects-x10", 1000, 2, driveBodies(smallObjects, shortenedCalls)),
+			one("lines-x10", 5000, 2, driveBodies(orderLines, shortCall)), one("objects-x10", 1000, 2, driveBodies(smallObjects, shortCall)),
 			one("answers-x10", 300, 1, driveAnswers(10)),
 		},
 		targets: []target{

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/semel/semel/internal/opsfile"
 	"github.com/semel/semel/schema"
 	"github.com/semel/semel/worker"
@@ -20,7 +18,7 @@ var (
 // semelWith uses the pool as the binary does, and has as many messages in hand as its consumer.
 func semelWith(name string, configure func(rig) (worker.Config, error)) contender {
 	return contender{
-		name: name, conns: 8, mode: pgx.QueryExecModeCacheStatement, callers: 1024, guess: 15_000,
+		name: name, conns: 8, callers: 1024, guess: 15_000,
 		open: func(ctx context.Context, r rig) (system, error) {
 			cfg, err := configure(r)
 			if err != nil {

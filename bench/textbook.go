@@ -12,7 +12,7 @@ import (
 
 // textbook is the idempotent consumer as people write it by hand: a transaction for each step, and
 // a round trip for each statement. It stores no bodies and keeps no journal.
-var textbook = contender{name: "textbook", conns: 32, mode: pgx.QueryExecModeCacheStatement, guess: 2500, open: openTextbook}
+var textbook = contender{name: "textbook", conns: 32, guess: 2500, open: openTextbook}
 
 type textbookHandler struct {
 	rig

@@ -101,7 +101,7 @@ func (t *trial) with(ctx context.Context, r rig, use func(sys system, start func
 	if t.roundTrip > 0 {
 		proxy = t.suite.proxy.Addr()
 	}
-	r.pool, err = openPool(ctx, t.db.url, proxy, t.conns, t.mode)
+	r.pool, err = openPool(ctx, t.db.url, proxy, t.conns)
 	if err != nil {
 		return err
 	}
