@@ -265,29 +265,23 @@ func (l *testLoader) known(n *yaml.Node, what string, names []string) string {
 
 // data reads a JSON value. An absent one is null.
 func (l *testLoader) data(n *yaml.Node) any {
-	switch {
-	case n == nil:
+	if n == nil {
 		return nil
-	case n.Kind == yaml.SequenceNode:
-		list := make([]any, len(n.Content))
-		for i, item := range n.Content {
-			list[i] = l.data(item)
-		}
-		return list
-	case n.Kind == yaml.MappingNode:
-		object := map[string]any{}
-		for _, e := range l.entries(n, "this") {
-			if n.Style&yaml.FlowStyle != 0 && isNull(e.value) && e.value.Value == "" {
-				l.fail(e.key, fmt.Sprintf("%q has no value", e.name), `put a space after the colon, and double quotes around text that has a comma or a "{name}"; for null, write null`)
-			}
-			object[e.name] = l.data(e.value)
-		}
-		return object
 	}
-	if value, ok := literal(n); ok {
-		return value
+	l.refuseBareNames(n)
+	return l.plainJSON(n)
+}
+
+// refuseBareNames reports the likes of {a:1}, which YAML reads as a name with no value.
+func (l *testLoader) refuseBareNames(n *yaml.Node) {
+	inBraces := n.Kind == yaml.MappingNode && n.Style&yaml.FlowStyle != 0
+	for i, child := range n.Content {
+		if inBraces && i%2 == 1 && isNull(child) && child.Value == "" {
+			key := n.Content[i-1]
+			l.fail(key, fmt.Sprintf("%q has no value", key.Value), `put a space after the colon, and double quotes around text that has a comma or a "{name}"; for null, write null`)
+		}
+		l.refuseBareNames(child)
 	}
-	return n.Value
 }
 
 func (l *testLoader) encoded(n *yaml.Node) []byte {
