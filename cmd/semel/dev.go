@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -157,7 +158,7 @@ func (d *dev) greet(httpAddr, envPath string, loaded bool) {
 		}
 		linef(&text, "Open the console within an hour: http://%s%s", httpAddr, console.SignInPath(d.OperatorToken, d.who("")))
 		linef(&text, "Save %s to reload it. Results and dead letters appear here.", d.Operations)
-		next = "semel send message.json"
+		next = sendHint(d.Operations)
 	}
 	fate := "Ctrl-C stops everything and removes the data."
 	if d.keep {
@@ -165,7 +166,19 @@ func (d *dev) greet(httpAddr, envPath string, loaded bool) {
 	} else if _, err := os.Stat(d.dataPath()); err == nil {
 		linef(&text, "The database in %s is left as it is; pass --keep to use it.", d.dataPath())
 	}
-	fmt.Fprintf(d.stdout, "%sReady. %s In another terminal:\n\n  . %s\n  %s\n\n", &text, safe(fate), safe(shellQuote(envPath)), next)
+	fmt.Fprintf(d.stdout, "%sReady. %s In another terminal:\n\n  . %s\n  %s\n\n", &text, safe(fate), safe(shellQuote(envPath)), safe(next))
+}
+
+// sendHint is the command that sends the message.json beside an operations file, if there is one.
+func sendHint(operations string) string {
+	message := filepath.Join(filepath.Dir(operations), "message.json")
+	if _, err := os.Stat(message); err != nil {
+		return "semel send YOUR-MESSAGE.json"
+	}
+	if filepath.Dir(message) != "." {
+		message = shellQuote(message)
+	}
+	return "semel send " + message
 }
 
 // reportLost tells somebody who keeps the database what the next start will lack.

@@ -57,6 +57,17 @@ func databaseOf(t *testing.T, env map[string]string) *pgtest.DB {
 	return &pgtest.DB{Pool: pgtest.Connect(t, env["SEMEL_DATABASE_URL"])}
 }
 
+func TestDevSuggestsOnlyAMessageThatExists(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	operations := filepath.Join(sh.dir, "other.yaml")
+	if got := sendHint(operations); got != "semel send YOUR-MESSAGE.json" {
+		t.Errorf("with no message, got %q", got)
+	}
+	sh.write("message.json", "{}")
+	mentions(t, sendHint(operations), filepath.Join(sh.dir, "message.json"))
+}
+
 func TestTheStarterRunsWithDevWhichCleansUp(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
