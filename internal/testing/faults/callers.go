@@ -21,8 +21,9 @@ import (
 // senderToken guards nothing but a run's own workers, on loopback.
 const senderToken = "7c1f09d4be52a8366f0e91d27ab4c583"
 
-// askPace paces a caller that waits for work to end. Its longest wait is the API's Retry-After.
-var askPace = backoff.Policy{First: 500 * time.Millisecond, Max: 2 * time.Second}
+// askPace slows a caller that waits down to the API's Retry-After. Thousands may wait, and
+// at a quicker pace they would starve the proxies and the bus, which share their process.
+var askPace = backoff.Policy{First: 250 * time.Millisecond, Max: 2 * time.Second}
 
 // callers are the workflows that use the HTTP API. Each goes on until it has its answer.
 type callers struct {
@@ -107,12 +108,12 @@ func (r response) unexpected() message {
 
 // ask tries one worker after another, for as long as the API's docs call a repeat safe.
 func (c *callers) ask(method, path string, body []byte) response {
-	for {
+	for tries := 1; ; tries++ {
 		r, err := c.askOne(c.next(), method, path, body)
 		if err == nil && r.code != http.StatusServiceUnavailable {
 			return r
 		}
-		if !backoff.Sleep(c.ctx, restartDelay) {
+		if !backoff.Sleep(c.ctx, askPace.Wait(tries, nil)) {
 			return response{}
 		}
 	}

@@ -44,7 +44,7 @@ func (i *intent) claimed() bool { return i.operation == "confirm" }
 
 // claim asks for the work until somebody has done it. Where a claim has expired, it plays the operator too.
 func (c *callers) claim(a *arrival) message {
-	for run := 0; ; {
+	for run, tries := 0, 1; ; tries++ {
 		a.claimants.busy.RLock()
 		r := c.ask(http.MethodPost, fmt.Sprint("/v1/claims?claimant=", a.id, "-run", run), a.message().Body)
 		held := r.Decision == "proceed"
@@ -67,7 +67,7 @@ func (c *callers) claim(a *arrival) message {
 			_, _ = c.rig.semel(c.ctx, "resolve", a.operation, a.key, "--why", "its holder has gone", "--as", "retry")
 			a.claimants.busy.Unlock()
 		}
-		backoff.Sleep(c.ctx, askPace.First)
+		backoff.Sleep(c.ctx, askPace.Wait(tries, nil))
 	}
 }
 
