@@ -134,7 +134,7 @@ func (w *Worker) tryRegister(ctx context.Context) error {
 
 // addToLedger gives an operation its row.
 func (w *Worker) addToLedger(ctx context.Context, rt *runtime) error {
-	stored, _, err := w.ledger.Register(ctx, rt.name, rt.op.registration())
+	stored, err := w.ledger.Register(ctx, rt.name, rt.op.registration())
 	if err == nil && stored != rt.name {
 		return fmt.Errorf("operation %s has just been registered as %s by another replica; start again", rt.name, stored)
 	}

@@ -35,7 +35,7 @@ ORDER BY seen_at DESC LIMIT 1`
 
 // ServedLately reports whether some replica has served an operation within an hour.
 func (l *Ledger) ServedLately(ctx context.Context, operation string) (served bool, err error) {
-	err = l.once(ctx, "look for the operation", func(b *pgx.Batch) {
+	err = l.read(ctx, "look for the operation", func(b *pgx.Batch) {
 		each(b, func(pgx.Rows) error { served = true; return nil }, servedLatelySQL, l.Scope, operation)
 	})
 	return served, err

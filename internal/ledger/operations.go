@@ -101,23 +101,22 @@ func (l *Ledger) queueServed(b *pgx.Batch, all *[]Served, condition string) {
 	}, `SELECT `+registrationColumns+`, name FROM semel.operations o WHERE scope = $1 AND `+condition, l.Scope)
 }
 
-// Register adds an operation, if it is new. It returns the name as
-// the ledger spells it, and the key recipe in force. That is the caller's, unless
-// keys made by another are stored.
-func (l *Ledger) Register(ctx context.Context, name string, r Registration) (stored, inForce string, err error) {
+// Register adds an operation, if it is new, and returns the name as the ledger spells it.
+// The caller's key recipe comes into force, unless keys made by another are stored.
+func (l *Ledger) Register(ctx context.Context, name string, r Registration) (stored string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, l.Lease)
 	defer cancel()
 	// The lock keeps two replicas from each adding a spelling of their own.
 	tx, err := l.Begin(ctx, Opening{Queue: l.lock('o', strings.ToLower(name), "")})
 	if err != nil {
-		return "", "", fmt.Errorf("register %s: %w", name, err)
+		return "", fmt.Errorf("register %s: %w", name, err)
 	}
 	defer tx.Close(ctx)
 	known := &Served{Name: name}
 	b := &pgx.Batch{}
 	l.queueOperation(b, name, &known)
 	if err := tx.conn.SendBatch(ctx, b).Close(); err != nil {
-		return "", "", fmt.Errorf("register %s: %w", name, err)
+		return "", fmt.Errorf("register %s: %w", name, err)
 	}
 	stored = known.Name
 
@@ -127,13 +126,11 @@ func (l *Ledger) Register(ctx context.Context, name string, r Registration) (sto
 	b.Queue(`
 		UPDATE semel.operations o SET key_recipe = $3, key_revision = key_revision + 1, proposed_recipe = nullif(proposed_recipe, $3)
 		WHERE scope = $1 AND name = $2 AND key_recipe <> $3 AND guard = 'none' AND NOT `+hasIntentsSQL, l.Scope, stored, r.KeyRecipe)
-	each(b, func(row pgx.Rows) error { return row.Scan(&inForce) },
-		`SELECT key_recipe FROM semel.operations WHERE scope = $1 AND name = $2`, l.Scope, stored)
 	b.Queue(`COMMIT`)
 	if err := tx.conn.SendBatch(ctx, b).Close(); err != nil {
-		return "", "", fmt.Errorf("register %s: %w", name, err)
+		return "", fmt.Errorf("register %s: %w", name, err)
 	}
-	return stored, strings.TrimPrefix(inForce, guardPrefix), nil
+	return stored, nil
 }
 
 // Propose notes the recipe of a worker that was refused, for doctor. An empty one clears it.

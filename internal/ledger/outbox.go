@@ -51,7 +51,7 @@ type FullDestination struct {
 
 // FullDestinations reads the whole of the scope's outbox, so ask only when that is large.
 func (l *Ledger) FullDestinations(ctx context.Context, limit int) (full []FullDestination, err error) {
-	err = l.read(ctx, "count the outbox", func(b *pgx.Batch) {
+	err = l.readForWork(ctx, "count the outbox", func(b *pgx.Batch) {
 		collect(b, &full, `
 			SELECT destination, count(*) FROM semel.outbox WHERE scope = $1 AND state <> 'held'
 			GROUP BY destination HAVING count(*) >= $2 ORDER BY destination`, l.Scope, limit)

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // settingsSQL takes lockWait as $1. Plans are made once and kept, so sequential scans
@@ -54,6 +55,15 @@ func (l *Ledger) once(ctx context.Context, what string, queue func(*pgx.Batch)) 
 // out. Only plain index scans are left on, because they stop at a LIMIT whether
 // or not the table has statistics.
 func (l *Ledger) read(ctx context.Context, what string, queue func(*pgx.Batch)) error {
+	return readOn(ctx, l.acquireInTurn, what, queue)
+}
+
+// readForWork is read for what the worker's own work waits on, and so does not wait behind requests.
+func (l *Ledger) readForWork(ctx context.Context, what string, queue func(*pgx.Batch)) error {
+	return readOn(ctx, l.Pool.Acquire, what, queue)
+}
+
+func readOn(ctx context.Context, acquire func(context.Context) (*pgxpool.Conn, error), what string, queue func(*pgx.Batch)) error {
 	b := &pgx.Batch{}
 	b.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
 	b.Queue(`SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),
@@ -61,7 +71,7 @@ func (l *Ledger) read(ctx context.Context, what string, queue func(*pgx.Batch)) 
 	                set_config('max_parallel_workers_per_gather', '0', true)`)
 	queue(b)
 	b.Queue(`COMMIT`)
-	conn, err := l.acquireInTurn(ctx)
+	conn, err := acquire(ctx)
 	if err == nil {
 		defer conn.Release()
 		err = conn.SendBatch(ctx, b).Close()

@@ -24,7 +24,7 @@ type Target struct {
 // Targets returns the scope's targets by name, and the database's time.
 func (l *Ledger) Targets(ctx context.Context) (targets map[string]Target, now time.Time, err error) {
 	targets = map[string]Target{}
-	err = l.once(ctx, "read the targets", func(b *pgx.Batch) {
+	err = l.readForWork(ctx, "read the targets", func(b *pgx.Batch) {
 		each(b, func(row pgx.Rows) error {
 			var t Target
 			var state []byte
@@ -95,7 +95,7 @@ func (l *Ledger) WakeWaiting(ctx context.Context, o machine.Outage, limit int) (
 			WHERE lock IN (SELECT unnest(current_setting('semel.locked')::bigint[]))))`
 	type waiting struct{ Operation, Key string }
 	var all []waiting
-	err = l.read(ctx, "find the intents that wait for a target", func(b *pgx.Batch) {
+	err = l.readForWork(ctx, "find the intents that wait for a target", func(b *pgx.Batch) {
 		collect(b, &all, findSQL, l.Scope, o.Target, strconv.FormatBool(o.Repeatable), limit)
 	})
 	if err != nil || len(all) == 0 {

@@ -214,7 +214,7 @@ func TestASilentPostgresIsGivenUpOn(t *testing.T) {
 func TestAMessageForANewerReplicaHasNothingToPoll(t *testing.T) {
 	t.Parallel()
 	d := open(t)
-	if _, _, err := (&ledger.Ledger{Pool: d.db.Pool, Lease: patience}).Register(t.Context(), "newer", ledger.Registration{KeyRecipe: "recipe"}); err != nil {
+	if _, err := (&ledger.Ledger{Pool: d.db.Pool, Lease: patience}).Register(t.Context(), "newer", ledger.Registration{KeyRecipe: "recipe"}); err != nil {
 		t.Fatal(err)
 	}
 	d.post(intents, event("newer", "e", "1")).is(503).says("newer replica")
