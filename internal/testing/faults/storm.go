@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/semel/semel/internal/backoff"
 )
 
@@ -19,9 +21,10 @@ const (
 	// sendEvery is the time between bursts of traffic, each of at most burst messages.
 	sendEvery = 20 * time.Millisecond
 	burst     = 200
-	// maxWaiting is how far the traffic may run ahead of the workers. The faults keep pace with it,
-	// so that on a slow machine the run takes longer, and does not leave its work for the calm.
-	maxWaiting = 4000
+	// maxWaiting messages and maxRunnable intents are how far the traffic may run ahead of the workers. The faults
+	// keep pace with it, so that on a slow machine the run takes longer, and does not leave its work for the calm.
+	maxWaiting  = 2000
+	maxRunnable = 600
 	// lureEvery paces the traffic that goes on after the plan's, until every fault has had its moment.
 	lureEvery = 250 * time.Millisecond
 )
@@ -73,6 +76,8 @@ type storm struct {
 	turns map[string]chan struct{}
 	// sent counts the planned arrivals so far. left counts the blows that have yet to strike, and lurking those of them that need traffic.
 	sent, left, lurking atomic.Int64
+	// runnable counts the intents that are due or have an owner.
+	runnable atomic.Int64
 
 	// planning covers what faults add to the plan.
 	planning sync.Mutex
@@ -89,10 +94,11 @@ func (r *rig) storm(ctx context.Context, p *plan, random *rand.Rand, blows []blo
 	slices.SortStableFunc(blows, func(a, b blow) int { return cmp.Compare(a.after, b.after) })
 	raging, calm := context.WithCancel(ctx)
 	var all sync.WaitGroup
+	all.Go(func() { s.countRunnable(raging) })
 	arrivals := p.arrivals
 	for sent, moved := 0, time.Now(); sent < len(arrivals) && backoff.Sleep(ctx, sendEvery); {
 		due := min(len(arrivals), sent+burst, int(float64(len(arrivals))*float64(time.Since(r.began))/float64(r.Duration)))
-		if r.queued() < maxWaiting {
+		if r.queued() < maxWaiting && s.runnable.Load() < maxRunnable {
 			moved = time.Now()
 		} else if time.Since(moved) < patience { // Workers that are stuck must not keep the verdict waiting.
 			continue
@@ -108,6 +114,23 @@ func (r *rig) storm(ctx context.Context, p *plan, random *rand.Rand, blows []blo
 	s.lure()
 	calm()
 	all.Wait()
+}
+
+// countRunnable keeps runnable up to date. Busy workers store their messages and run them later, so the queues
+// do not show how far behind they are. Thousands of leases as short as these would take all their time to renew.
+func (s *storm) countRunnable(ctx context.Context) {
+	pool, err := pgxpool.New(ctx, database(s.Postgres.URL(), ledger)+"&enable_seqscan=off&enable_bitmapscan=off")
+	if err != nil {
+		s.abort(err)
+		return
+	}
+	defer pool.Close()
+	for backoff.Sleep(ctx, lureEvery) {
+		var n int64
+		if pool.QueryRow(ctx, `SELECT count(*) FROM semel.intents WHERE due_at < now() + $1::interval`, lease).Scan(&n) == nil {
+			s.runnable.Store(n)
+		}
+	}
 }
 
 // count notes that a blow is dealt, or is over. Only the common kinds bring no traffic of their own.
