@@ -73,8 +73,9 @@ func (s changeScript) play() error {
 		return err
 	}
 	o := s.operation()
+	// The lease also bounds each transaction, which here waits for the parent's traffic.
 	wk, err := worker.New(worker.Config{Pool: pool, Operations: []worker.Operation{o},
-		Results: "results", Queue: "intents", ServiceBus: connector(s.Bus), Lease: childLease, DedupWindow: time.Hour})
+		Results: "results", Queue: "intents", ServiceBus: connector(s.Bus), Lease: 5 * childLease, DedupWindow: time.Hour})
 	if err == nil && s.Accepts {
 		err = wk.AcceptKeys(ctx, o.Name)
 	}
