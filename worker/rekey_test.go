@@ -35,6 +35,23 @@ func TestCopiesWithDifferentOldKeysBecomeOne(t *testing.T) {
 	equal(w, "effects", w.trail(), "o1 o1 o2 o3")
 }
 
+func TestAReceiptIsFoundByTheKeysThatItsWorkWasKnownBy(t *testing.T) {
+	w := newWorld(t)
+	w.served(byEvent, bill("op", "e1", "o1"), bill("op", "e2", "o1"), bill("op", "e3", "o1"), bill("op", "e4", "o2"))
+	r := w.accepted(byOrder)
+	// The third joins a receipt that is there already.
+	w.db.Exec(t, `UPDATE semel.intents SET finished_at = now() + interval '30 days' WHERE key = 'e3'`)
+	w.age(91 * oneDay)
+	w.sweptToRows(r, 1, 2)
+	w.outlive(r)
+	for _, key := range []string{"e1", "e2", "e3", "e4", "o1", "o2"} {
+		got, err := r.Lookup(t.Context(), "op", key, 0)
+		equal(w, "the look-up", fmt.Sprint(got.Key, " ", got.Status, " ", got.ResultOmitted, " ", err), key+" completed true <nil>")
+	}
+	// Under the new recipe, an old key is nobody's.
+	w.runsAsNew(r, bill("op", "e9", "e1"))
+}
+
 func TestKeysWithNoMessageProtectThroughPreviousKeys(t *testing.T) {
 	for name, age := range waysToAge {
 		t.Run(name, func(t *testing.T) {

@@ -121,7 +121,26 @@ LATERAL (SELECT id, scope, operation, key, state, reason, arrived_at, recipe, fi
          WHERE key = u.key AND operation = u.operation AND scope = $1 OFFSET 0) i ` + keyingSQL("$5") + `
 ORDER BY i.state <> 'completed', i.state = 'failed_final', i.arrived_at`
 
-const receiptsSQL = `SELECT digest, recipe, spelling, fingerprint, ending::text, round, at FROM semel.receipts WHERE digest = ANY($1::uuid[])`
+// Both give the digest that was asked for, and then the receipt.
+const (
+	receiptColumns = `digest, recipe, spelling, fingerprint, ending::text, round, at`
+	receiptsSQL    = `SELECT digest, ` + receiptColumns + ` FROM semel.receipts WHERE digest = ANY($1::uuid[])`
+	byFirstKeySQL  = `SELECT first_key, ` + receiptColumns + ` FROM semel.receipts, unnest(first_keys) first_key WHERE first_keys && $1::uuid[]`
+)
+
+// queueReceipts adds to found those of the keyspace's receipts that sql finds.
+func queueReceipts(b *pgx.Batch, k *Keyspace, found map[envelope.Digest][]Hit, sql string, digests []envelope.Digest) {
+	each(b, func(row pgx.Rows) error {
+		var asked envelope.Digest
+		var h Hit
+		err := row.Scan(&asked, &h.Digest, &h.recipe, &h.Spelling, &h.Fingerprint, (*string)(&h.Ending), &h.Round, &h.At)
+		if r, ours := k.Recipes[h.recipe]; ours {
+			h.Recipe = r.Text
+			found[asked] = append(found[asked], h)
+		}
+		return err
+	}, sql, digests)
+}
 
 // queueSearch reads receipts last, so that an intent which shrinks meanwhile is found as one or the other.
 func (l *Ledger) queueSearch(b *pgx.Batch, s Search) Hits {
@@ -141,15 +160,7 @@ func (l *Ledger) queueSearch(b *pgx.Batch, s Search) Hits {
 			return err
 		}, hitsSQL, l.Scope, s.In.Names, s.Keys, digests, s.In.recipeIDs())
 	}
-	each(b, func(row pgx.Rows) error {
-		var h Hit
-		err := row.Scan(&h.Digest, &h.recipe, &h.Spelling, &h.Fingerprint, (*string)(&h.Ending), &h.Round, &h.At)
-		if r, ours := s.In.Recipes[h.recipe]; ours {
-			h.Recipe = r.Text
-			hits.ByDigest[h.Digest] = append(hits.ByDigest[h.Digest], h)
-		}
-		return err
-	}, receiptsSQL, digests)
+	queueReceipts(b, s.In, hits.ByDigest, receiptsSQL, digests)
 	return hits
 }
 
@@ -175,7 +186,13 @@ func (l *Ledger) Seek(ctx context.Context, k *Keyspace, typed string) (*Hit, err
 		keys = append(keys, rules[0].Apart(envelope.Key{Stored: key}, k.KeyRecipe).Stored)
 	}
 	var hits Hits
-	if err := l.read(ctx, "look for the key", func(b *pgx.Batch) { hits = l.queueSearch(b, Search{k, keys, true}) }); err != nil {
+	byFirstKey := map[envelope.Digest][]Hit{}
+	err := l.read(ctx, "look for the key", func(b *pgx.Batch) {
+		hits = l.queueSearch(b, Search{k, keys, true})
+		b.Queue(`SELECT set_config('enable_bitmapscan', 'on', true)`) // A GIN index has no other scan.
+		queueReceipts(b, k, byFirstKey, byFirstKeySQL, column(keys, envelope.DigestOf))
+	})
+	if err != nil {
 		return nil, err
 	}
 	for _, fits := range []func(key string) []Hit{
@@ -184,6 +201,7 @@ func (l *Ledger) Seek(ctx context.Context, k *Keyspace, typed string) (*Hit, err
 			return slices.DeleteFunc(slices.Clone(hits.ByDigest[envelope.DigestOf(key)]), func(h Hit) bool { return h.Recipe != k.KeyRecipe })
 		},
 		func(key string) []Hit { return hits.ByDigest[envelope.DigestOf(key)] },
+		func(key string) []Hit { return byFirstKey[envelope.DigestOf(key)] },
 	} {
 		for _, key := range keys {
 			if found := fits(key); len(found) > 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/semel/semel/internal/envelope"
 	"github.com/semel/semel/internal/machine"
@@ -108,12 +109,15 @@ DELETE FROM semel.intents WHERE key = ANY($3) AND operation = $2 AND scope = $1`
 // Where a new recipe has made several intents one, the one that did most speaks for them all, and
 // the latest arrival counts. A receipt from before $8 has expired, and speaks for nothing.
 const addReceiptsSQL = `
-INSERT INTO semel.receipts AS r (digest, recipe, at, spelling, round, ending, fingerprint)
-SELECT DISTINCT ON (digest, recipe) digest, recipe, max(at) OVER (PARTITION BY digest, recipe), spelling, round, ending::"char", fingerprint
-FROM unnest($1::uuid[], $2::integer[], $3::timestamptz[], $4::integer[], $5::smallint[], $6::text[], $7::bytea[])
-     u (digest, recipe, at, spelling, round, ending, fingerprint)
+INSERT INTO semel.receipts AS r (digest, recipe, at, spelling, round, ending, fingerprint, first_keys)
+SELECT DISTINCT ON (digest, recipe) digest, recipe, max(at) OVER as_one, spelling, round, ending::"char", fingerprint,
+       array_agg(first_key) FILTER (WHERE first_key <> digest) OVER as_one
+FROM unnest($1::uuid[], $2::integer[], $3::timestamptz[], $4::integer[], $5::smallint[], $6::text[], $7::bytea[], $9::uuid[])
+     u (digest, recipe, at, spelling, round, ending, fingerprint, first_key)
+WINDOW as_one AS (PARTITION BY digest, recipe)
 ORDER BY digest, recipe, strpos(` + endingRanks + `, ending), u.at DESC
-ON CONFLICT (digest, recipe) DO UPDATE SET at = greatest(r.at, excluded.at), (spelling, round, ending, fingerprint) = (
+ON CONFLICT (digest, recipe) DO UPDATE SET at = greatest(r.at, excluded.at),
+	first_keys = CASE WHEN r.at > $8 THEN r.first_keys END || excluded.first_keys, (spelling, round, ending, fingerprint) = (
 	SELECT spelling, round, ending, fingerprint FROM (VALUES
 		(false, true, excluded.spelling, excluded.round, excluded.ending, excluded.fingerprint),
 		(r.at <= $8, false, r.spelling, r.round, r.ending, r.fingerprint)) v (expired, new, spelling, round, ending, fingerprint)
@@ -160,7 +164,11 @@ func (tx *Tx) shrink(ctx context.Context, gone []closed, r Retention, why occasi
 			column(receipts, func(r Hit) int32 { return r.Spelling }),
 			column(receipts, func(r Hit) int16 { return int16(min(r.Round, math.MaxInt16)) }),
 			column(receipts, func(r Hit) string { return string(r.Ending) }),
-			column(receipts, func(r Hit) []byte { return r.Fingerprint }), expiredBy)
+			column(receipts, func(r Hit) []byte { return r.Fingerprint }), expiredBy,
+			column(protecting, func(c closed) pgtype.UUID {
+				// An erasure leaves only what protects.
+				return pgtype.UUID{Bytes: envelope.DigestOf(c.key), Valid: why != onRequest}
+			}))
 	}
 	if err := tx.send(ctx, "shrink intents", b); err != nil {
 		return err
