@@ -114,6 +114,11 @@ func (e *erasure) erase(ctx context.Context, t eraseTarget) error {
 		if err := e.ledger.EraseEntities(ctx, t.entities); err != nil {
 			return err
 		}
+		if t.firstKeys != nil {
+			if err := t.firstKeys(ctx); err != nil {
+				return err
+			}
+		}
 		if err := e.ledger.EraseDeferred(ctx, e.record, refused); err != nil {
 			return err
 		}

@@ -20,6 +20,8 @@ type eraseTarget struct {
 	intents  func(context.Context) (map[string][]ledger.Ref, error)
 	entities []string
 	isUnsent func(text string) bool
+	// firstKeys, if set, erases those of a receipt.
+	firstKeys func(context.Context) error
 	// missing, if set, is the error unless a deferred message is meant.
 	missing error
 }
@@ -157,6 +159,7 @@ func (e *erasure) byKey(ctx context.Context) (t eraseTarget, _ error) {
 	}
 	// A new recipe may have made several intents one.
 	t.intents = func(ctx context.Context) (map[string][]ledger.Ref, error) { return e.ledger.Twins(ctx, k, hit) }
+	t.firstKeys = func(ctx context.Context) error { return e.ledger.EraseFirstKeys(ctx, k, hit) }
 	t.isUnsent = func(text string) bool { return strings.Contains(text, ledger.KeyMember(hit.Key)) }
 	t.isDeferred = func(d ledger.Deferred) bool {
 		op := e.ops[d.Operation]
