@@ -96,7 +96,7 @@ func TestATakeoverThatWaitsForASlowStepStopsNoOther(t *testing.T) {
 		<-release
 		return nil, nil
 	}}})
-	customer := called("customer", worker.Step{Name: "a", Do: worker.Call{Do: answering(worker.RetryAfter(errTimeout, time.Second), nil).do}})
+	customer := called("customer", worker.Step{Name: "a", Do: worker.Call{Do: answering(worker.RetryAfter(errTimeout, time.Hour), nil).do}})
 	order.Entity, order.EntityType = worker.Path("eventId"), "order"
 	customer.Entity, customer.EntityType = worker.Path("eventId"), "customer"
 	cfg := w.config(order, customer, op(worker.Step{Name: "a", Do: worker.Call{Do: answering(errBusy, nil).do}}, sqlStep("b")))
@@ -107,6 +107,8 @@ func TestATakeoverThatWaitsForASlowStepStopsNoOther(t *testing.T) {
 	w.db.Await(t, `SELECT count(*) = 1 FROM semel.intents WHERE state = 'failed_retryable'`)
 	w.send(`{"operation":"order","eventId":7}`)
 	await(w, began)
+	w.db.Exec(t, `UPDATE semel.intents SET due_at = now() WHERE operation = 'customer'`)
+	// The takeover cannot be seen, but by then a scan has begun it.
 	w.db.Await(t, `SELECT count(*) = 1 FROM semel.intents WHERE operation = 'customer' AND due_at < now() - interval '1 second'`)
 	w.send(event("bystander", 1))
 	w.db.Await(t, `SELECT count(*) = 1 FROM effects`)
