@@ -151,9 +151,8 @@ func (l *Ledger) EraseEntities(ctx context.Context, entities []string) error {
 
 // EraseFirstKeys takes the keys of earlier recipes from the receipt of a hit's work, if it has one. They protect nothing.
 func (l *Ledger) EraseFirstKeys(ctx context.Context, k *Keyspace, h *Hit) error {
-	recipes := slices.DeleteFunc(k.recipeIDs(), func(id int32) bool { return k.Recipes[id].Text != h.Recipe })
 	return l.once(ctx, "erase earlier keys", func(b *pgx.Batch) {
-		b.Queue(`UPDATE semel.receipts SET first_keys = NULL WHERE digest = $1 AND recipe = ANY($2) AND first_keys IS NOT NULL`, h.Digest, recipes)
+		b.Queue(`UPDATE semel.receipts SET first_keys = NULL WHERE digest = $1 AND recipe = ANY($2) AND first_keys IS NOT NULL`, h.Digest, k.idsOf(h.Recipe))
 	})
 }
 
@@ -200,7 +199,10 @@ func (l *Ledger) Twins(ctx context.Context, k *Keyspace, h *Hit) (map[string][]R
 		SELECT operation, key, entity FROM (
 			SELECT operation, key FROM semel.aliases WHERE digest = $4 AND recipe = ANY($5) UNION SELECT $2, $3) u, LATERAL (
 			SELECT coalesce(entity, '') FROM semel.intents WHERE key = u.key AND operation = u.operation AND scope = $1 OFFSET 0) i (entity)`
-	inForce := slices.DeleteFunc(k.recipeIDs(), func(id int32) bool { return k.Recipes[id].Text != k.KeyRecipe || h.Recipe != k.KeyRecipe })
+	var inForce []int32
+	if h.Recipe == k.KeyRecipe {
+		inForce = k.idsOf(k.KeyRecipe)
+	}
 	twins := map[string][]Ref{}
 	err := l.read(ctx, "read the intent", func(b *pgx.Batch) {
 		each(b, func(row pgx.Rows) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -121,11 +120,6 @@ func (l *Ledger) storeStaged(ctx context.Context, tx pgx.Tx, k *Keyspace, retent
 	b.Queue(`UPDATE semel.recipes SET imported = true WHERE id = $1`, k.RecipeID)
 	err := tx.SendBatch(ctx, b).Close()
 	return added, err
-}
-
-// idsOf lists the rows of a recipe, which has one for each name that the operation had under it.
-func (k *Keyspace) idsOf(recipe string) []int32 {
-	return slices.DeleteFunc(k.recipeIDs(), func(id int32) bool { return k.Recipes[id].Text != recipe })
 }
 
 // stage copies the keys into a temporary table.

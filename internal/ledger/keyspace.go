@@ -40,6 +40,11 @@ func (k *Keyspace) MayHaveReceipts() bool { return k.RecipeID != 0 }
 
 func (k *Keyspace) recipeIDs() []int32 { return slices.Collect(maps.Keys(k.Recipes)) }
 
+// idsOf lists the rows of a recipe, which has one for each name that the operation had under it.
+func (k *Keyspace) idsOf(recipe string) []int32 {
+	return slices.DeleteFunc(k.recipeIDs(), func(id int32) bool { return k.Recipes[id].Text != recipe })
+}
+
 // familySQL selects, as o, the operation $2 and all names that it has had, or has now.
 const familySQL = `
 	o.scope = $1 AND coalesce(o.successor, o.name) = (SELECT coalesce(successor, name) FROM semel.operations WHERE scope = $1 AND name = $2)`
