@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/semel/semel/internal/local/localbus"
+	"github.com/semel/semel/internal/testhook"
 	"github.com/semel/semel/internal/testing/bustest"
 	"github.com/semel/semel/internal/testing/pgtest"
 	"github.com/semel/semel/worker"
@@ -48,6 +49,8 @@ type world struct {
 	*testing.T
 	db  *pgtest.DB
 	bus *bustest.Bus
+	// hooks, if set, go to each worker that starts.
+	hooks *testhook.Hooks
 }
 
 func newWorld(t *testing.T, tune ...func(*localbus.Config)) *world {
@@ -117,7 +120,7 @@ func (w *world) tryStart(cfg worker.Config) (*replica, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
-	go func() { ended <- wk.Run(ctx) }()
+	go func() { ended <- wk.Run(testhook.With(ctx, w.hooks)) }()
 	w.until("the worker to start", func() bool { return wk.Accepting() || len(ended) > 0 })
 	if len(ended) > 0 {
 		cancel()

@@ -23,6 +23,8 @@ type keptIntents struct {
 	timers map[intentKey]*time.Timer
 	bytes  int
 	closed bool
+	// resumedAt is when a test last moved the clock.
+	resumedAt time.Time
 }
 
 // keep reports whether the worker will take i over by itself when that is due.
@@ -37,6 +39,9 @@ func (w *Worker) keep(i *workingCopy) bool {
 	defer k.mu.Unlock()
 	if k.closed || k.timers[key] != nil || len(k.timers) > 0 && k.bytes+i.SizeBytes > maxKeptBytes {
 		return false
+	}
+	if k.resumedAt.After(i.heard) {
+		wait = 0 // It was counted from before the jump.
 	}
 	k.bytes += i.SizeBytes
 	k.timers[key] = time.AfterFunc(wait, func() { w.resumeKept(i) })
@@ -68,6 +73,7 @@ func (w *Worker) resumeKept(i *workingCopy) {
 func (k *keptIntents) resumeAll() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.resumedAt = time.Now()
 	for _, timer := range k.timers {
 		if timer.Stop() {
 			timer.Reset(0)
