@@ -14,12 +14,12 @@ import (
 // driveImport has `semel keys import` read a file of the trial's keys, and measures its time or its peak memory.
 func driveImport(memory bool) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
-		path := filepath.Join(t.suite.dir, "keys.csv")
-		if err := writeKeys(path, t.n); err != nil {
-			return err
-		}
-		defer os.Remove(path)
 		return t.onStage(ctx, string(operationsFile(t.work, "")), func(s *stage) error {
+			path := filepath.Join(s.dir, "keys.csv")
+			if err := writeKeys(path, t.n); err != nil {
+				return err
+			}
+			defer os.Remove(path)
 			var peakMB, cpuMicros float64
 			err := t.timed(ctx, func() (err error) {
 				t.sent = t.n
