@@ -54,24 +54,6 @@ func TestAReceiptIsFoundByTheKeysThatItsWorkWasKnownBy(t *testing.T) {
 	equal(w, "the look-up of the new work", fmt.Sprint(got.Status, " ", got.ResultOmitted, " ", err), "completed false <nil>")
 }
 
-func TestErasingTakesItsOldKeysFromAReceipt(t *testing.T) {
-	w := newWorld(t)
-	w.served(byEvent, bill("op", "ann@example.org", "o1"), bill("op", "bo@example.org", "o2"))
-	r := w.accepted(byOrder)
-	w.outlive(r)
-	found := func(key string) bool {
-		_, err := r.Lookup(t.Context(), "op", key, 0)
-		if err != nil && !errors.Is(err, worker.ErrNotFound) {
-			t.Fatal(err)
-		}
-		return err == nil
-	}
-	w.erases(worker.Erasure{Operation: "op", Key: "ann@example.org", DryRun: true}, "0 intents")
-	equal(w, "found after a dry run", found("ann@example.org"), true)
-	w.erases(worker.Erasure{Operation: "op", Key: "ann@example.org"}, "0 intents")
-	equal(w, "found by the erased key, the new one and another's", fmt.Sprint(found("ann@example.org"), found("o1"), found("bo@example.org")), "false true true")
-}
-
 func TestKeysWithNoMessageProtectThroughPreviousKeys(t *testing.T) {
 	for name, age := range waysToAge {
 		t.Run(name, func(t *testing.T) {

@@ -39,6 +39,7 @@ func newEraseCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().Var(textFlag{&e.Subject}, "subject", "a value of an operation's subject, such as a customer's id")
+	cmd.Flags().Var(textFlag{&e.ID}, "id", "the intent that is meant, where a key names more than one piece of work")
 	addActorFlags(cmd, &e.Who, &e.Why)
 	cmd.Flags().BoolVar(&e.DryRun, "dry-run", false, "count what would be erased, and change nothing")
 	return a.onLedger(cmd, func(l *ledger.Ledger, args []string) error {

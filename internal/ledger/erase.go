@@ -149,13 +149,6 @@ func (l *Ledger) EraseEntities(ctx context.Context, entities []string) error {
 	return err
 }
 
-// EraseFirstKeys takes the keys of earlier recipes from the receipt of a hit's work, if it has one. They protect nothing.
-func (l *Ledger) EraseFirstKeys(ctx context.Context, k *Keyspace, h *Hit) error {
-	return l.once(ctx, "erase earlier keys", func(b *pgx.Batch) {
-		b.Queue(`UPDATE semel.receipts SET first_keys = NULL WHERE digest = $1 AND recipe = ANY($2) AND first_keys IS NOT NULL`, h.Digest, k.idsOf(h.Recipe))
-	})
-}
-
 // A Deferred is a stored message that no replica has recorded.
 type Deferred struct {
 	ID        uuid.UUID

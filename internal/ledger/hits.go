@@ -39,7 +39,7 @@ type Keying struct {
 type Hit struct {
 	Keying
 	Recipe string
-	// Intent and Operation are zero for a receipt, whose Key only Seek fills in.
+	// Intent and Operation are zero for a receipt, whose Key only Seek and Meanings fill in.
 	Intent         uuid.UUID
 	Operation, Key string
 	// Ending is empty for an intent, unless it was cancelled.
@@ -52,6 +52,8 @@ type Hit struct {
 
 // IsReceipt reports whether its history has gone.
 func (h *Hit) IsReceipt() bool { return h.Intent == uuid.Nil }
+
+func (h *Hit) sameWork(other Hit) bool { return h.Digest == other.Digest && h.Recipe == other.Recipe }
 
 // A Search asks for what a keyspace holds under some keys.
 type Search struct {
@@ -167,7 +169,15 @@ func (l *Ledger) queueSearch(b *pgx.Batch, s Search) Hits {
 // Seek finds what a key means that a person typed, or that semel gave out. An intent that
 // is stored under it comes first. The result is nil if there is neither intent nor receipt.
 func (l *Ledger) Seek(ctx context.Context, k *Keyspace, typed string) (*Hit, error) {
-	var keys []string
+	meanings, err := l.Meanings(ctx, k, typed)
+	if len(meanings) == 0 {
+		return nil, err
+	}
+	return &meanings[0], nil
+}
+
+// typedKeys returns what a typed key may be stored as, under any of the names and recipes.
+func (k *Keyspace) typedKeys(typed string) (keys []string) {
 	rules := []envelope.KeyRule{k.KeyRule()}
 	for _, id := range slices.Sorted(slices.Values(k.recipeIDs())) {
 		if rule := (Registration{KeyRecipe: k.Recipes[id].Text}).KeyRule(); !slices.Contains(rules, rule) {
@@ -185,6 +195,12 @@ func (l *Ledger) Seek(ctx context.Context, k *Keyspace, typed string) (*Hit, err
 	for _, key := range keys {
 		keys = append(keys, rules[0].Apart(envelope.Key{Stored: key}, k.KeyRecipe).Stored)
 	}
+	return keys
+}
+
+// Meanings has a hit for each piece of work that a typed key may mean, in Seek's order. One work's old key can be another's new one.
+func (l *Ledger) Meanings(ctx context.Context, k *Keyspace, typed string) (meanings []Hit, _ error) {
+	keys := k.typedKeys(typed)
 	var hits Hits
 	byFirstKey := map[envelope.Digest][]Hit{}
 	err := l.read(ctx, "look for the key", func(b *pgx.Batch) {
@@ -204,12 +220,15 @@ func (l *Ledger) Seek(ctx context.Context, k *Keyspace, typed string) (*Hit, err
 		func(key string) []Hit { return byFirstKey[envelope.DigestOf(key)] },
 	} {
 		for _, key := range keys {
-			if found := fits(key); len(found) > 0 {
-				h := found[max(slices.IndexFunc(found, func(h Hit) bool { return h.Ending != EndedCancelled }), 0)]
-				h.Key = cmp.Or(h.Key, key)
-				return &h, nil
+			for _, cancelled := range []bool{false, true} {
+				for _, h := range fits(key) {
+					if (h.Ending == EndedCancelled) == cancelled && !slices.ContainsFunc(meanings, h.sameWork) {
+						h.Key = cmp.Or(h.Key, key)
+						meanings = append(meanings, h)
+					}
+				}
 			}
 		}
 	}
-	return nil, nil
+	return meanings, nil
 }

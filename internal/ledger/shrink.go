@@ -7,7 +7,6 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/semel/semel/internal/envelope"
 	"github.com/semel/semel/internal/machine"
@@ -165,10 +164,7 @@ func (tx *Tx) shrink(ctx context.Context, gone []closed, r Retention, why occasi
 			column(receipts, func(r Hit) int16 { return int16(min(r.Round, math.MaxInt16)) }),
 			column(receipts, func(r Hit) string { return string(r.Ending) }),
 			column(receipts, func(r Hit) []byte { return r.Fingerprint }), expiredBy,
-			column(protecting, func(c closed) pgtype.UUID {
-				// An erasure leaves only what protects.
-				return pgtype.UUID{Bytes: envelope.DigestOf(c.key), Valid: why != onRequest}
-			}))
+			column(protecting, func(c closed) [16]byte { return envelope.DigestOf(c.key) }))
 	}
 	if err := tx.send(ctx, "shrink intents", b); err != nil {
 		return err
