@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/semel/semel/internal/ledger"
 	"github.com/semel/semel/internal/oncall/act"
@@ -65,6 +66,8 @@ type Console struct {
 	runner *act.Runner
 	// confirmed wakes the runner.
 	confirmed chan struct{}
+	// reading admits pages to half of the pool, which the worker shares. Forms pass it by, so that a pause never waits for a search.
+	reading *semaphore.Weighted
 }
 
 // New does not touch the network.
@@ -73,6 +76,7 @@ func New(cfg Config) *Console {
 	c := &Console{
 		Config: cfg, ledger: l, signer: signer(cfg.OperatorToken), watch: newWatch(cfg.Input, l),
 		runner: &act.Runner{Ledger: l, Input: cfg.Input, Logger: cfg.Logger}, confirmed: make(chan struct{}, 1),
+		reading: semaphore.NewWeighted(int64(max(cfg.Pool.Config().MaxConns/2, 1))),
 	}
 	c.Handler = c.routes()
 	return c

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/semel/semel/internal/testing/opstest"
+	"github.com/semel/semel/internal/testing/pgtest"
 )
 
 func TestATargetThatIsDownShowsOnTheOverviewAndOnWhatWaits(t *testing.T) {
@@ -34,4 +35,34 @@ func TestAnOpenBreakerShowsItsErrorThoughNoIntentHasFailed(t *testing.T) {
 	s.DB.Await(t, `SELECT EXISTS (SELECT FROM semel.intents i JOIN semel.attempts ON intent_id = i.id WHERE course->'outage' IS NOT NULL)`)
 	s.DB.Exec(t, `DELETE FROM semel.intents WHERE state = 'failed_final'`)
 	s.await("/", "erp breaker open", "erp answered 503: no room for [redacted]").lacks("ann@")
+}
+
+func TestSlowPagesLeaveConnectionsForTheWorkerAndForAPause(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	other := &pgtest.DB{Pool: pgtest.Connect(t, s.DB.URL)}
+	blocker := must(other.Pool.Begin(t.Context()))(t)
+	defer blocker.Rollback(t.Context())
+	must(blocker.Exec(t.Context(), `LOCK TABLE semel.erasures`))(t)
+	conns := int(s.DB.Pool.Config().MaxConns)
+	pages := make(chan int, conns)
+	for range conns {
+		go func() { pages <- s.get("/log").status }()
+	}
+	const stuck = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`
+	other.Await(t, `SELECT (`+stuck+`) >= $1`, conns/2)
+
+	s.Do(event("count", "meanwhile", "r", ""))
+	s.ask("POST /pause?operation=count", "verb=pause&why=slow", asOperator).is(303)
+	if n := other.Int(t, stuck); n != conns/2 {
+		t.Errorf("pages hold %d of %d connections, want half", n, conns)
+	}
+	if err := blocker.Rollback(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for range conns {
+		if status := <-pages; status != http.StatusOK {
+			t.Errorf("a page that had waited gave %d", status)
+		}
+	}
 }
