@@ -15,8 +15,8 @@ import (
 	"github.com/semel/semel/internal/local/localpg"
 )
 
-// serverSettings keep checkpoints out of the runs. Durability stays as Postgres ships it.
-var serverSettings = map[string]string{"shared_buffers": "1GB", "max_wal_size": "8GB", "checkpoint_timeout": "1h"}
+// serverSettings keep checkpoints out of the runs, and let the tests play all scenarios at once. Durability stays as Postgres ships it.
+var serverSettings = map[string]string{"shared_buffers": "1GB", "max_wal_size": "8GB", "checkpoint_timeout": "1h", "max_connections": "300"}
 
 // A server is the Postgres that every contender uses.
 type server struct {
