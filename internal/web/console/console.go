@@ -30,7 +30,9 @@ const (
 	answerWithin = 30 * time.Second
 	// connectWithin is how long a page waits to learn that Postgres is there at all.
 	connectWithin = 5 * time.Second
-	maxFormBytes  = 1 << 20
+	// turnWithin is how long a page waits while others hold the console's share of the pool.
+	turnWithin   = 5 * time.Second
+	maxFormBytes = 1 << 20
 
 	contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
@@ -66,7 +68,7 @@ type Console struct {
 	runner *act.Runner
 	// confirmed wakes the runner.
 	confirmed chan struct{}
-	// reading admits pages to half of the pool, which the worker shares. Forms pass it by, so that a pause never waits for a search.
+	// reading admits pages to half of the pool, which the worker shares.
 	reading *semaphore.Weighted
 }
 
@@ -226,6 +228,20 @@ func (c *Console) reachDatabase(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, connectWithin)
 	defer cancel()
 	return c.Pool.Ping(ctx)
+}
+
+// inTurn keeps slow pages from taking the worker's connections. Forms and pausing go ahead, since they are how a person steps in.
+func (c *Console) inTurn(v *visit, handle func(*visit) error) error {
+	if v.Method == http.MethodPost || v.URL.Path == "/pause" {
+		return handle(v)
+	}
+	ctx, cancel := context.WithTimeout(v.Context(), turnWithin)
+	defer cancel()
+	if err := c.reading.Acquire(ctx, 1); err != nil {
+		return problem{http.StatusServiceUnavailable, "The console is busy with other pages that are slow. Try again in a moment."}
+	}
+	defer c.reading.Release(1)
+	return handle(v)
 }
 
 // safe makes an error of Postgres or the broker fit to show.

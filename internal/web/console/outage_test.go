@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/semel/semel/internal/testing/opstest"
@@ -45,24 +46,21 @@ func TestSlowPagesLeaveConnectionsForTheWorkerAndForAPause(t *testing.T) {
 	defer blocker.Rollback(t.Context())
 	must(blocker.Exec(t.Context(), `LOCK TABLE semel.erasures`))(t)
 	conns := int(s.DB.Pool.Config().MaxConns)
-	pages := make(chan int, conns)
+	var pages sync.WaitGroup
 	for range conns {
-		go func() { pages <- s.get("/log").status }()
+		pages.Go(func() { s.get("/log") })
 	}
 	const stuck = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`
 	other.Await(t, `SELECT (`+stuck+`) >= $1`, conns/2)
 
 	s.Do(event("count", "meanwhile", "r", ""))
 	s.ask("POST /pause?operation=count", "verb=pause&why=slow", asOperator).is(303)
-	if n := other.Int(t, stuck); n != conns/2 {
+	if n := other.Int(t, stuck); n > conns/2 {
 		t.Errorf("pages hold %d of %d connections, want half", n, conns)
 	}
 	if err := blocker.Rollback(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	for range conns {
-		if status := <-pages; status != http.StatusOK {
-			t.Errorf("a page that had waited gave %d", status)
-		}
-	}
+	pages.Wait()
+	s.get("/log").is(200, "slow")
 }

@@ -79,13 +79,7 @@ func (c *Console) private(handle func(*visit) error) http.Handler {
 		if err := c.reachDatabase(v.Context()); err != nil {
 			return err
 		}
-		if v.Method != http.MethodPost {
-			if err := c.reading.Acquire(v.Context(), 1); err != nil {
-				return problem{http.StatusServiceUnavailable, "The console is busy with other pages that are slow. Try again in a moment."}
-			}
-			defer c.reading.Release(1)
-		}
-		return handle(v)
+		return c.inTurn(v, handle)
 	})
 }
 
