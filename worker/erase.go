@@ -24,8 +24,8 @@ type Erasure struct {
 	// Subject is a value of [Operation.Subject], in any operation. Without it, Operation and Key name an intent.
 	Subject        string
 	Operation, Key string
-	// ID chooses the intent where a key names more than one piece of work. The refusal lists the ids.
-	ID string
+	// Which chooses, where a key names more than one piece of work. The refusal lists a code for each.
+	Which string
 	// Who and Why are required, unless DryRun, and are recorded. What was erased is not.
 	Who, Why string
 	// Operations, if given, also find the subject in deferred messages, and in the intents from before its operation had one.
@@ -129,8 +129,8 @@ func (e *Erasure) check() error {
 	switch {
 	case named == "" || (e.Subject == "") == (e.Operation == "") || e.Subject != "" && e.Key != "":
 		return errors.New("name either a subject, or an operation and a key")
-	case e.Subject != "" && e.ID != "":
-		return errors.New("an id goes with an operation and a key, not with a subject")
+	case e.Subject != "" && e.Which != "":
+		return errors.New("a code chooses among the meanings of a key, and does not go with a subject")
 	case !e.DryRun && (strings.TrimSpace(e.Who) == "" || strings.TrimSpace(e.Why) == ""):
 		return errors.New("say who made it, and why")
 	case mentions(e.Why, named):

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -135,80 +134,6 @@ func (op *operation) storedSubjects(body, properties []byte) (stored []byte, kno
 		return op.subjectsOf(new(requestOf(message)))
 	})
 	return stored, err == nil && stored != nil
-}
-
-// byKey selects the intents that the key stands for, and their copies.
-func (e *erasure) byKey(ctx context.Context) (t eraseTarget, _ error) {
-	at := slices.IndexFunc(e.served, func(s ledger.Served) bool { return strings.EqualFold(s.Name, strings.TrimSpace(e.Operation)) })
-	if at < 0 {
-		return t, fmt.Errorf("%w: no worker has served an operation %.100q in scope %q", ErrNotFound, e.Operation, e.Scope)
-	}
-	k, err := e.ledger.Keyspace(ctx, e.served[at].Name)
-	if err != nil {
-		return t, err
-	}
-	hit, err := e.meant(ctx, k)
-	if err != nil {
-		return t, err
-	}
-	if hit == nil {
-		hit = &ledger.Hit{Key: k.KeyRule().Typed(e.Key)[0]}
-		t.missing = fmt.Errorf("%w: %s has neither an intent nor a receipt with that key in scope %q", ErrNotFound, k.Name, e.Scope)
-	}
-	// A new recipe may have made several intents one.
-	t.intents = func(ctx context.Context) (map[string][]ledger.Ref, error) { return e.ledger.Twins(ctx, k, hit) }
-	t.isUnsent = func(text string) bool { return strings.Contains(text, ledger.KeyMember(hit.Key)) }
-	t.isDeferred = func(d ledger.Deferred) bool {
-		op := e.ops[d.Operation]
-		if !slices.Contains(k.Names, d.Operation) {
-			return false
-		}
-		if op == nil {
-			e.Unexamined++
-			return false
-		}
-		keying, key, _ := op.keying(d.Body, d.Properties)
-		switch {
-		case key == "":
-			return false
-		case hit.Recipe != op.recipe:
-			return keying.Digest == hit.Digest || key == hit.Key
-		}
-		// The hit's stored key may be an old one, and equal this by chance.
-		return keying.Digest == hit.Digest || envelope.DigestOf(op.rule.Apart(envelope.Key{Stored: key}, op.recipe).Stored) == hit.Digest
-	}
-	return t, nil
-}
-
-// meant finds the work that the key names, or nil. An erasure cannot be undone, so it does not guess between two.
-func (e *erasure) meant(ctx context.Context, k *ledger.Keyspace) (*ledger.Hit, error) {
-	hits, err := e.ledger.Meanings(ctx, k, e.Key)
-	if err != nil {
-		return nil, err
-	}
-	if e.ID != "" {
-		hits = slices.DeleteFunc(hits, func(h ledger.Hit) bool {
-			return h.IsReceipt() || !strings.EqualFold(h.Intent.String(), strings.TrimSpace(e.ID))
-		})
-	}
-	switch {
-	case len(hits) == 0 && e.ID != "":
-		return nil, fmt.Errorf("%w: no intent that the key names has that id; it may be erased already", ErrNotFound)
-	case len(hits) == 0:
-		return nil, nil
-	case len(hits) == 1 || !slices.ContainsFunc(hits, func(h ledger.Hit) bool { return !h.IsReceipt() }):
-		return &hits[0], nil
-	}
-	var choices []string
-	for _, h := range hits {
-		if h.IsReceipt() {
-			choices = append(choices, "a receipt, which has nothing left to erase")
-		} else {
-			choices = append(choices, fmt.Sprintf("intent %s, stored with the key %q", h.Intent, h.Key))
-		}
-	}
-	return nil, fmt.Errorf("%w: the key names more than one piece of work: %s; to erase an intent, give its id with --id",
-		ErrInvalidDecision, strings.Join(slices.Compact(choices), ", and "))
 }
 
 // minMentionBytes leaves out values so short that other text may hold them by chance.

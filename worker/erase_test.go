@@ -333,7 +333,7 @@ func TestErasingRefusesWhatItCannotRecordOrFind(t *testing.T) {
 	for want, e := range map[string]worker.Erasure{
 		"either a subject":    {Subject: "a", Operation: "op", Key: "k", Who: "a", Why: "b"},
 		"name either":         {Subject: " ", Who: "a", Why: "b"},
-		"an id goes with":     {Subject: "a", ID: "b", Who: "a", Why: "b"},
+		"a code chooses":      {Subject: "a", Which: "b", Who: "a", Why: "b"},
 		"who made it, and":    {Subject: "a", Who: "a"},
 		"the reason is kept":  {Subject: "ann@example.com", Who: "a", Why: "Ann@example.com asked"},
 		"who made it is kept": {Subject: "ann@example.com", Who: "ann@example.com", Why: "b"},

@@ -170,7 +170,7 @@ func (op *operation) keyOf(req *Request, env *envelope.Envelope) (envelope.Key, 
 }
 
 // keying is what a copy of a stored message would be looked up by. ok is false if it would have no key.
-func (op *operation) keying(body, properties []byte) (_ ledger.Keying, key string, ok bool) {
+func (op *operation) keying(body, properties []byte) (_ ledger.Keying, ok bool) {
 	k, err := guard(op.log, func() (k ledger.Keying, _ error) {
 		message, env, err := reread(&ledger.Stored{Body: body, Properties: properties})
 		if err != nil {
@@ -181,18 +181,15 @@ func (op *operation) keying(body, properties []byte) (_ ledger.Keying, key strin
 		if err != nil {
 			return k, err
 		}
-		key, k.Digest, k.Spelling = made.Stored, envelope.DigestOf(made.Stored), envelope.ShortSpelling(made.Spelling)
+		k.Digest, k.Spelling = envelope.DigestOf(made.Stored), envelope.ShortSpelling(made.Spelling)
 		if !env.OnlyObserves() {
 			k.Fingerprint, err = op.fingerprint(req, env, op.receipting)
 		}
 		return k, err
 	})
-	return k, key, err == nil
+	return k, err == nil
 }
 
 func (op *operation) keyer() *ledger.Keyer {
-	return &ledger.Keyer{Recipe: op.recipe, Key: func(body, properties []byte) (ledger.Keying, bool) {
-		k, _, ok := op.keying(body, properties)
-		return k, ok
-	}}
+	return &ledger.Keyer{Recipe: op.recipe, Key: op.keying}
 }

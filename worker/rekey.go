@@ -166,7 +166,7 @@ func (r *rekeying) pass(ctx context.Context, store bool) error {
 		r.read++
 		alias, keyed := ledger.Alias{ID: i.ID, Operation: i.Operation, Key: i.Key, Keying: ledger.Keying{Digest: i.Digest}}, i.Done
 		if !keyed && i.Body != nil {
-			alias.Keying, _, keyed = r.op.keying(i.Body, i.Properties)
+			alias.Keying, keyed = r.op.keying(i.Body, i.Properties)
 		}
 		if !keyed {
 			left[i.Recipe]++

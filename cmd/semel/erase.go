@@ -39,7 +39,7 @@ func newEraseCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().Var(textFlag{&e.Subject}, "subject", "a value of an operation's subject, such as a customer's id")
-	cmd.Flags().Var(textFlag{&e.ID}, "id", "the intent that is meant, where a key names more than one piece of work")
+	cmd.Flags().Var(textFlag{&e.Which}, "which", "where a key names more than one piece of work, the code that the refusal gave for one")
 	addActorFlags(cmd, &e.Who, &e.Why)
 	cmd.Flags().BoolVar(&e.DryRun, "dry-run", false, "count what would be erased, and change nothing")
 	return a.onLedger(cmd, func(l *ledger.Ledger, args []string) error {
@@ -59,13 +59,13 @@ func newEraseCommand(a *app) *cobra.Command {
 			return err
 		}
 		r := erased{len(done.Left) == 0 && done.Unexamined == 0, e.DryRun, done}
-		return emitVerdict(cmd, r.Complete, r, func(w io.Writer) { r.print(w, e.Operations != nil) })
+		return emitVerdict(cmd, r.Complete, r, func(w io.Writer) { r.print(w, e) })
 	})
 }
 
 const shownLeft = 20
 
-func (r erased) print(w io.Writer, hadFile bool) {
+func (r erased) print(w io.Writer, asked worker.Erasure) {
 	verb := "Erased"
 	if r.DryRun {
 		verb = "Would erase"
@@ -85,9 +85,11 @@ func (r erased) print(w io.Writer, hadFile bool) {
 	}
 	switch {
 	case r.Unexamined == 0:
-	case hadFile:
-		linef(w, "\nNobody can tell the subject of %d more, whose messages have gone or cannot be read. Erase any of them by operation and key.", r.Unexamined)
-	default:
+	case asked.Operations == nil:
 		linef(w, "\n%d more can be examined only with the operations file; pass -f FILE.", r.Unexamined)
+	case asked.Subject == "":
+		linef(w, "\n%d more can be examined only with a file that has this work's key recipe, as key or under previous_keys.", r.Unexamined)
+	default:
+		linef(w, "\nNobody can tell the subject of %d more, whose messages have gone or cannot be read. Erase any of them by operation and key.", r.Unexamined)
 	}
 }

@@ -53,7 +53,7 @@ type Hit struct {
 // IsReceipt reports whether its history has gone.
 func (h *Hit) IsReceipt() bool { return h.Intent == uuid.Nil }
 
-func (h *Hit) sameWork(other Hit) bool { return h.Digest == other.Digest && h.Recipe == other.Recipe }
+func (h *Hit) sameWork(other Meaning) bool { return h.Digest == other.Digest && h.Recipe == other.Recipe }
 
 // A Search asks for what a keyspace holds under some keys.
 type Search struct {
@@ -173,7 +173,7 @@ func (l *Ledger) Seek(ctx context.Context, k *Keyspace, typed string) (*Hit, err
 	if len(meanings) == 0 {
 		return nil, err
 	}
-	return &meanings[0], nil
+	return &meanings[0].Hit, nil
 }
 
 // typedKeys returns what a typed key may be stored as, under any of the names and recipes.
@@ -198,8 +198,15 @@ func (k *Keyspace) typedKeys(typed string) (keys []string) {
 	return keys
 }
 
-// Meanings has a hit for each piece of work that a typed key may mean, in Seek's order. One work's old key can be another's new one.
-func (l *Ledger) Meanings(ctx context.Context, k *Keyspace, typed string) (meanings []Hit, _ error) {
+// A Meaning is a piece of work that a typed key may mean.
+type Meaning struct {
+	Hit
+	// Earlier says that the key was its own under an earlier recipe only.
+	Earlier bool
+}
+
+// Meanings returns them all, in Seek's order. One work's old key can be another's new one.
+func (l *Ledger) Meanings(ctx context.Context, k *Keyspace, typed string) (meanings []Meaning, _ error) {
 	keys := k.typedKeys(typed)
 	var hits Hits
 	byFirstKey := map[envelope.Digest][]Hit{}
@@ -224,7 +231,7 @@ func (l *Ledger) Meanings(ctx context.Context, k *Keyspace, typed string) (meani
 				for _, h := range fits(key) {
 					if (h.Ending == EndedCancelled) == cancelled && !slices.ContainsFunc(meanings, h.sameWork) {
 						h.Key = cmp.Or(h.Key, key)
-						meanings = append(meanings, h)
+						meanings = append(meanings, Meaning{h, h.Recipe != k.KeyRecipe || h.Digest != envelope.DigestOf(key)})
 					}
 				}
 			}
