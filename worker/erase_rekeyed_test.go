@@ -35,7 +35,7 @@ func TestErasingRefusesAKeyThatNamesTwoPiecesOfWork(t *testing.T) {
 	w := newWorld(t)
 	w.served(byEvent, bill("op", "1", "2"), bill("op", "2", "7"))
 	w.accepted(byOrder)
-	w.deferMessage("op", bill("op", "copy-of-7", "7"), true)
+	w.deferMessage(bill("op", "copy-of-7", "7"), true)
 	byOldKey := w.ambiguous(eraseKey("2"), `the intent stored as "2", which had the key under an earlier recipe`)
 	byNewKey := w.ambiguous(eraseKey("2"), `the intent stored as "1", which has the key now`)
 	mistaken := byNewKey
@@ -78,7 +78,7 @@ func TestErasingChoosesBetweenAnIntentAndARefusedMessage(t *testing.T) {
 	w := newWorld(t)
 	w.served(byEvent, bill("op", "1", "2"))
 	w.accepted(byOrder)
-	w.deferMessage("op", bill("op", "9", "1"), true)
+	w.deferMessage(bill("op", "9", "1"), true)
 	w.erases(w.ambiguous(eraseKey("1", byOrder), "a deferred message"), "0 intents, 1 messages")
 	equal(w, "the intents", w.storedKeys(), "1")
 }
@@ -90,8 +90,8 @@ func TestErasingFindsRefusedMessagesUnderTheWorksOwnRecipe(t *testing.T) {
 	both := previously(byOrder, "eventId")
 	w.runsAsNew(w.accepted(both), bill("op", "9", "1"))
 	w.drain("results", 2)
-	w.deferMessage("op", bill("op", "1", "2", `"note":"copy-of-old"`), true)
-	w.deferMessage("op", bill("op", "9", "1", `"note":"copy-of-new"`), true)
+	w.deferMessage(bill("op", "1", "2", `"note":"copy-of-old"`), true)
+	w.deferMessage(bill("op", "9", "1", `"note":"copy-of-new"`), true)
 	w.erases(w.ambiguous(eraseKey("1", both), `the intent stored as "1",`), "1 intents, 1 messages")
 	w.dumpLacks("copy-of-old")
 

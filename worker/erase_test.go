@@ -74,11 +74,11 @@ func (w *world) erases(e worker.Erasure, want string) worker.Erased {
 }
 
 // deferMessage stores a message as a replica does that cannot key it. No replica will take it.
-func (w *world) deferMessage(operation, body string, refused bool) {
+func (w *world) deferMessage(body string, refused bool) {
 	w.Helper()
 	l, id := &ledger.Ledger{Pool: w.db.Pool, Lease: patience}, uuid.New()
 	w.db.Exec(w, `ALTER TABLE semel.deferred ALTER due_at SET DEFAULT 'infinity'`)
-	_, err := l.Defer(w.Context(), operation, ledger.Inbound{Body: []byte(body), Origin: machine.Origin{ID: id}})
+	_, err := l.Defer(w.Context(), "op", ledger.Inbound{Body: []byte(body), Origin: machine.Origin{ID: id}})
 	if err == nil && refused {
 		err = l.SettleDeferred(w.Context(), nil, map[uuid.UUID]string{id: "refused: " + body}, nil)
 	}
@@ -124,7 +124,7 @@ func (w *world) live(r *replica, name string) {
 	}
 	w.expect("completed")
 	w.setVersion("op", name+"@example.com", "6")
-	w.deferMessage("op", person(name, 5, 3), true)
+	w.deferMessage(person(name, 5, 3), true)
 }
 
 func TestErasingLeavesNoValueAndKeepsTheGuarantees(t *testing.T) {
@@ -212,7 +212,7 @@ func TestErasingListsWhatHasNotEnded(t *testing.T) {
 	w.bus.Inject("results", localbus.SendBusy, localbus.UntilCleared)
 	w.send(event("unsent", 1, who), event("running", 1, who), event("other", 1, `"who":"quixote2"`))
 	w.db.Await(w, `SELECT count(*) = 5 AND count(finished_at) = 4 FROM semel.intents`)
-	w.deferMessage("op", event("deferred", 1, who), false)
+	w.deferMessage(event("deferred", 1, who), false)
 
 	e := worker.Erasure{Subject: "quixote", Operations: []worker.Operation{o}}
 	left := fmt.Sprint(w.erases(e, "1 intents, 4 left").Left)

@@ -53,7 +53,9 @@ type Hit struct {
 // IsReceipt reports whether its history has gone.
 func (h *Hit) IsReceipt() bool { return h.Intent == uuid.Nil }
 
-func (h *Hit) sameWork(other Meaning) bool { return h.Digest == other.Digest && h.Recipe == other.Recipe }
+func (h *Hit) sameWork(other Meaning) bool {
+	return h.Digest == other.Digest && h.Recipe == other.Recipe
+}
 
 // A Search asks for what a keyspace holds under some keys.
 type Search struct {

@@ -43,7 +43,7 @@ func TestSlowPagesLeaveConnectionsForTheWorkerAndForAPause(t *testing.T) {
 	s := start(t)
 	other := &pgtest.DB{Pool: pgtest.Connect(t, s.DB.URL)}
 	blocker := must(other.Pool.Begin(t.Context()))(t)
-	defer blocker.Rollback(t.Context())
+	defer func() { _ = blocker.Rollback(t.Context()) }() // It has ended, unless the test has failed.
 	must(blocker.Exec(t.Context(), `LOCK TABLE semel.erasures`))(t)
 	conns := int(s.DB.Pool.Config().MaxConns)
 	var pages sync.WaitGroup
